@@ -1,0 +1,1 @@
+//! Vhosts, access, exchanges, routing and queues.

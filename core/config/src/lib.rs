@@ -1,0 +1,1 @@
+//! RabbitMQ's configuration files, environment and definitions.

@@ -1,0 +1,1 @@
+//! The message, its metadata encodings and conversion among them.

@@ -1,0 +1,1 @@
+//! Listeners, transports and the adapter trait.

@@ -1,0 +1,1 @@
+//! The shared log, queue segments and the metadata checkpoint.

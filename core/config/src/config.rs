@@ -1,0 +1,103 @@
+//! The settings of one node.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::environment::node_name;
+use crate::{Access, Amqp, MIB, Mqtt, Stomp, WebStomp};
+
+/// Every setting of a node. Its `Debug` output holds no password.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Config {
+    /// One line for each setting that was read and has no effect, for the caller to log.
+    pub warnings: Vec<String>,
+    /// The `rabbitmq.conf` files that were read, in order.
+    pub files: Vec<PathBuf>,
+    /// The node's name, as `name@host`.
+    pub node_name: String,
+    /// The cluster's name, if configured.
+    pub cluster_name: Option<String>,
+    /// The descriptor limit to ask for, if configured.
+    pub max_open_files: Option<u64>,
+    /// The names in the `enabled_plugins` file, if there is one.
+    pub enabled_plugins: Option<Vec<String>>,
+    /// The least severe level that is logged.
+    pub log_level: LogLevel,
+    /// The definitions file or directory to load at boot.
+    pub definitions: Option<PathBuf>,
+    /// How long a new connection has to log in.
+    pub handshake_timeout: Duration,
+    /// The largest message body, in bytes.
+    pub max_message_size: usize,
+    /// Login rules and the first user.
+    pub access: Access,
+    /// The message store.
+    pub storage: Storage,
+    /// AMQP.
+    pub amqp: Amqp,
+    /// MQTT.
+    pub mqtt: Mqtt,
+    /// STOMP.
+    pub stomp: Stomp,
+    /// STOMP over WebSocket.
+    pub web_stomp: WebStomp,
+}
+
+/// The least severe level that is logged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogLevel {
+    /// Everything.
+    Debug,
+    /// Normal events.
+    Info,
+    /// Trouble that the broker works around.
+    Warning,
+    /// Failures.
+    Error,
+    /// Nothing.
+    None,
+}
+
+/// Settings of the message store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Storage {
+    /// Whether a confirm waits for the message's `fdatasync`.
+    pub sync_before_confirm: bool,
+    /// The size at which the write-ahead log rolls over.
+    pub log_file_bytes: u64,
+    /// Memory for queued messages before they spill to disk.
+    pub message_cache_bytes: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            warnings: Vec::new(),
+            files: Vec::new(),
+            node_name: node_name("rabbit"),
+            cluster_name: None,
+            max_open_files: None,
+            enabled_plugins: None,
+            log_level: LogLevel::Info,
+            definitions: None,
+            handshake_timeout: Duration::from_secs(10),
+            max_message_size: 16 * MIB,
+            access: Access::default(),
+            storage: Storage::default(),
+            amqp: Amqp::default(),
+            mqtt: Mqtt::default(),
+            stomp: Stomp::default(),
+            web_stomp: WebStomp::default(),
+        }
+    }
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self {
+            sync_before_confirm: true,
+            log_file_bytes: 16 * MIB as u64,
+            message_cache_bytes: 24 * MIB,
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Each protocol's settings, and the listener settings that they share.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use crate::access::HIDDEN;
+use crate::{KIB, MIB};
+
+/// Where a protocol listens.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Listeners {
+    /// Nothing was configured: the protocol's usual port, on interfaces that the caller chooses.
+    #[default]
+    Default,
+    /// Exactly these addresses, which may be none.
+    Configured(Vec<ListenAddress>),
+}
+
+/// An address to listen on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ListenAddress {
+    /// The interface, or `None` for every one.
+    pub ip: Option<IpAddr>,
+    /// The port, or 0 for any free one.
+    pub port: u16,
+}
+
+/// Socket options for a protocol's listeners and connections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TcpOptions {
+    /// How many connections may wait to be accepted.
+    pub backlog: Option<u32>,
+    /// `TCP_NODELAY`.
+    pub nodelay: bool,
+    /// `SO_KEEPALIVE`.
+    pub keepalive: bool,
+    /// `SO_SNDBUF`, in bytes.
+    pub send_buffer: Option<usize>,
+    /// `SO_RCVBUF`, in bytes.
+    pub receive_buffer: Option<usize>,
+}
+
+/// AMQP settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Amqp {
+    /// Where to listen.
+    pub listeners: Listeners,
+    /// Socket options.
+    pub tcp: TcpOptions,
+    /// The heartbeat timeout offered to clients; 0 offers none.
+    pub heartbeat_seconds: u16,
+    /// The largest frame offered to clients, in bytes; 0 means no limit.
+    pub frame_max: u32,
+    /// The most channels on one connection; 0 means no limit.
+    pub channel_max: u16,
+}
+
+/// MQTT settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mqtt {
+    /// Where to listen.
+    pub listeners: Listeners,
+    /// Socket options.
+    pub tcp: TcpOptions,
+    /// The vhost of a client that names none.
+    pub vhost: String,
+    /// The topic exchange that MQTT topics map onto.
+    pub exchange: String,
+    /// The most unacknowledged QoS 1 messages sent to one client.
+    pub prefetch: u16,
+    /// Whether a client may connect with no credentials.
+    pub allow_anonymous: bool,
+    /// The largest packet before login, in bytes.
+    pub max_packet_size_unauthenticated: usize,
+    /// The largest packet after login, in bytes.
+    pub max_packet_size_authenticated: usize,
+}
+
+/// STOMP settings.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Stomp {
+    /// Where to listen.
+    pub listeners: Listeners,
+    /// Socket options.
+    pub tcp: TcpOptions,
+    /// The vhost of a client that names none.
+    pub default_vhost: String,
+    /// The user and password of a client that gives none, if configured.
+    pub default_login: Option<(String, String)>,
+    /// The largest frame, in bytes.
+    pub max_frame_size: usize,
+}
+
+/// Settings of STOMP over WebSocket.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WebStomp {
+    /// Where to listen.
+    pub listeners: Listeners,
+    /// Socket options.
+    pub tcp: TcpOptions,
+    /// The HTTP path of the WebSocket.
+    pub path: String,
+    /// Whether frames go out as binary messages, rather than text.
+    pub binary_frames: bool,
+    /// The allow-list of web origins; empty if none was configured.
+    pub allow_origins: Vec<String>,
+}
+
+impl Default for TcpOptions {
+    fn default() -> Self {
+        Self {
+            backlog: None,
+            nodelay: true,
+            keepalive: false,
+            send_buffer: None,
+            receive_buffer: None,
+        }
+    }
+}
+
+impl Default for Amqp {
+    fn default() -> Self {
+        Self {
+            listeners: Listeners::Default,
+            tcp: TcpOptions::default(),
+            heartbeat_seconds: 60,
+            frame_max: 131_072,
+            channel_max: 2047,
+        }
+    }
+}
+
+impl Default for Mqtt {
+    fn default() -> Self {
+        Self {
+            listeners: Listeners::Default,
+            tcp: TcpOptions::default(),
+            vhost: "/".into(),
+            exchange: "amq.topic".into(),
+            prefetch: 10,
+            allow_anonymous: true,
+            max_packet_size_unauthenticated: 64 * KIB,
+            max_packet_size_authenticated: 16 * MIB,
+        }
+    }
+}
+
+impl Default for Stomp {
+    fn default() -> Self {
+        Self {
+            listeners: Listeners::Default,
+            tcp: TcpOptions::default(),
+            default_vhost: "/".into(),
+            default_login: None,
+            max_frame_size: 4 * MIB,
+        }
+    }
+}
+
+impl Default for WebStomp {
+    fn default() -> Self {
+        Self {
+            listeners: Listeners::Default,
+            tcp: TcpOptions::default(),
+            path: "/ws".into(),
+            binary_frames: false,
+            allow_origins: Vec::new(),
+        }
+    }
+}
+
+impl fmt::Debug for Stomp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stomp")
+            .field("listeners", &self.listeners)
+            .field("tcp", &self.tcp)
+            .field("default_vhost", &self.default_vhost)
+            .field("default_login", &self.default_login.as_ref().map(|(user, _)| (user, HIDDEN)))
+            .field("max_frame_size", &self.max_frame_size)
+            .finish()
+    }
+}

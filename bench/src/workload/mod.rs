@@ -1,0 +1,88 @@
+//! The workloads, and what they have in common.
+
+mod amqp;
+mod catalogue;
+mod footprint;
+mod mqtt;
+mod routing;
+mod stomp;
+mod topology;
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::broker::{Broker, Node};
+use crate::client::amqp::Connection;
+use crate::flow::{Flow, Load};
+use crate::measure::{Cost, Figure, Reading};
+pub use catalogue::WORKLOADS;
+use topology::Topology;
+
+/// Small messages in large writes, with no acknowledgements. Other loads differ from this one.
+const SMALL: Load = Load { body_size: 16, batch: 500, undelivered: 10_000, unconfirmed: None };
+
+pub struct Workload {
+    pub name: &'static str,
+    pub rows: &'static [Row],
+    pub run: fn(&mut Trial) -> Readings,
+}
+
+/// A reading for each of a workload's rows, as far as the broker allows them to be measured.
+type Readings = Result<Vec<Reading>>;
+
+pub struct Row {
+    pub title: &'static str,
+    pub target: Target,
+}
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    /// At least this many times better than RabbitMQ.
+    Times(f64),
+    AtMost(Figure),
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub duration: Duration,
+    pub backlog: u64,
+    pub connections: u64,
+    /// Whether to restart a broker, if it is ours to restart, while it holds the backlog.
+    pub restart: bool,
+}
+
+/// One run of a workload on one broker.
+pub struct Trial {
+    pub broker: Broker,
+    pub settings: Settings,
+}
+
+impl Trial {
+    pub fn node(&self) -> Node {
+        self.broker.node()
+    }
+
+    fn amqp(&self) -> Result<Connection> {
+        Connection::open(self.node().listeners.amqp()?)
+    }
+
+    fn topology(&self) -> Result<Topology> {
+        self.amqp().map(Topology::new)
+    }
+
+    /// Lets the set-up die down, warms up with `work`, then runs it again and measures that.
+    fn measure<T>(&self, mut work: impl FnMut(Duration) -> Result<T>) -> Result<(T, Cost)> {
+        const LONGEST_WARM_UP: Duration = Duration::from_secs(1);
+        let (process, duration) = (self.node().process, self.settings.duration);
+        process.wait_until_quiet()?;
+        work(LONGEST_WARM_UP.min(duration / 3))?;
+        Cost::of(process, || work(duration))
+    }
+
+    /// Deliveries per CPU-second of the broker.
+    fn throughput(&self, mut flow: Flow) -> Readings {
+        let (deliveries, cost) = self.measure(|duration| flow.run_for(duration))?;
+        Ok(vec![Reading::per_cpu_second(deliveries, cost)])
+    }
+}

@@ -3,7 +3,7 @@
 use std::ops::Add;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::broker::Process;
 
@@ -26,6 +26,7 @@ impl Cost {
             broker_cpu: broker.cpu_time()? - broker_before,
             generator_cpu: generator.cpu_time()? - generator_before,
         };
+        ensure!(!cost.broker_cpu.is_zero(), "process {} did no work: is it the broker?", broker.0);
         Ok((outcome, cost))
     }
 

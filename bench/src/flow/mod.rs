@@ -180,7 +180,8 @@ impl Flow {
     /// How many more messages the windows allow.
     fn room(&self, progress: Progress) -> u64 {
         let for_deliveries = self.load.undelivered.saturating_sub(progress.undelivered);
-        let for_confirms = self.load.unconfirmed.unwrap_or(u64::MAX) - progress.unconfirmed;
+        let for_confirms =
+            self.load.unconfirmed.unwrap_or(u64::MAX).saturating_sub(progress.unconfirmed);
         for_deliveries.min(for_confirms)
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use crate::ConfigError;
 
@@ -39,6 +40,20 @@ impl Environment {
         self.get(name)
             .map(|value| value.to_str().ok_or_else(|| ConfigError::new(name, "is not UTF-8")))
             .transpose()
+    }
+
+    /// The value of a variable, if it is set, even to nothing.
+    pub(crate) fn verbatim(&self, name: &str) -> Option<&str> {
+        self.variables.get(OsStr::new(name))?.to_str()
+    }
+
+    pub(crate) fn parsed<T: FromStr>(
+        &self,
+        name: &str,
+        expected: &str,
+    ) -> Result<Option<T>, ConfigError> {
+        let invalid = |_| ConfigError::new(name, format_args!("expected {expected}"));
+        self.text(name)?.map(|text| text.parse().map_err(invalid)).transpose()
     }
 
     /// An empty variable counts as unset, as it does in RabbitMQ.

@@ -16,7 +16,14 @@ impl ConfigError {
     pub(crate) fn in_file(path: &Path, problem: impl Display) -> Self {
         Self::new(path.display(), problem)
     }
+
+    pub(crate) fn unreadable(path: &Path, cause: impl Display) -> Self {
+        Self::in_file(path, format_args!("cannot be read: {cause}"))
+    }
 }
+
+/// A result whose error is a [`ConfigError`].
+pub(crate) type Result<T> = std::result::Result<T, ConfigError>;
 
 /// A line of a configuration file, counted from 1.
 #[derive(Clone, Debug)]

@@ -2,13 +2,21 @@
 //!
 //! No setting is accepted and then silently not honoured: it takes effect, leaves a warning, or,
 //! where ignoring it would weaken security or durability, is an error.
+//!
+//! `load` finds the files, `conf` turns their lines into settings, and the table in `keys` says
+//! what each setting does to the [`Config`].
 
 mod access;
+mod conf;
 mod config;
 mod definitions;
 mod environment;
+mod erlang;
 mod error;
+mod keys;
+mod load;
 mod protocols;
+mod text;
 
 pub use access::{Access, AnonymousLogin, HashAlgorithm, Permissions};
 pub use config::{Config, LogLevel, Storage};
@@ -17,7 +25,9 @@ pub use definitions::{
 };
 pub use environment::{Environment, data_dir};
 pub use error::ConfigError;
+pub use keys::key_reference;
 pub use protocols::{Amqp, ListenAddress, Listeners, Mqtt, Stomp, TcpOptions, WebStomp};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
+const GIB: usize = 1024 * MIB;

@@ -3,6 +3,11 @@
 //! The serde derives here are warren's own form, which carries definitions between its
 //! processes. RabbitMQ's form is read by [`Definitions::load`] and [`Definitions::parse`].
 
+mod object;
+mod read;
+#[cfg(test)]
+mod tests;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

@@ -1,0 +1,5 @@
+//! Prints the key tables of `docs/configuration.md`.
+
+fn main() {
+    print!("{}", warren_config::key_reference());
+}

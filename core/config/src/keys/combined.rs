@@ -1,0 +1,153 @@
+//! Settings that only have a meaning together. Each function gets a group of at least one.
+
+use std::path::Path;
+
+use super::refusal;
+use crate::access::GUEST;
+use crate::conf::Setting;
+use crate::error::Result;
+use crate::{AnonymousLogin, Config, ListenAddress, Listeners, LogLevel};
+
+const WEB_STOMP_PORT: u16 = 15674;
+
+const LOG_LEVELS: &[(&str, LogLevel)] = &[
+    ("debug", LogLevel::Debug),
+    ("info", LogLevel::Info),
+    ("notice", LogLevel::Warning),
+    ("warning", LogLevel::Warning),
+    ("error", LogLevel::Error),
+    ("critical", LogLevel::Error),
+    ("alert", LogLevel::Error),
+    ("emergency", LogLevel::Error),
+    ("none", LogLevel::None),
+];
+
+const LOCAL_BACKENDS: &[&str] = &[
+    "local_filesystem",
+    "local",
+    "rabbit_definitions_import_local_filesystem",
+    "rabbitmq_definitions_import_local_filesystem",
+];
+
+const MECHANISMS: &[&str] = &["PLAIN", "AMQPLAIN", "ANONYMOUS"];
+
+fn find<'a>(group: &[&'a Setting], key: &str) -> Option<&'a Setting> {
+    group.iter().copied().find(|setting| setting.key == key)
+}
+
+/// The entries of a list. As in RabbitMQ, `none` on its parent key wins wherever it stands.
+fn entries<'a>(group: &'a [&'a Setting], parents: &[&str]) -> Result<&'a [&'a Setting]> {
+    match parents.iter().find_map(|parent| find(group, parent)) {
+        Some(parent) => parent.none().map(|()| &[][..]),
+        None => Ok(group),
+    }
+}
+
+pub(super) fn listeners(listeners: &mut Listeners, group: &[&Setting]) -> Result<()> {
+    let entries = entries(group, &["listeners.tcp", "mqtt.listeners.tcp", "stomp.listeners.tcp"])?;
+    let addresses = entries.iter().map(|entry| entry.listen_address());
+    *listeners = Listeners::Configured(addresses.collect::<Result<_>>()?);
+    Ok(())
+}
+
+/// Replaces `names` with those that are set as `key.NAME = true`.
+pub(super) fn names(names: &mut Vec<String>, group: &[&Setting]) -> Result<()> {
+    names.clear();
+    for entry in entries(group, &["loopback_users"])? {
+        if entry.boolean()? {
+            names.extend(entry.segments().pop());
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn web_stomp_listener(config: &mut Config, group: &[&Setting]) -> Result<()> {
+    let mut address = match find(group, "web_stomp.tcp.listener") {
+        Some(listener) if listener.is("none") => {
+            config.web_stomp.listeners = Listeners::Configured(Vec::new());
+            return Ok(());
+        }
+        Some(listener) => listener.listen_address()?,
+        None => ListenAddress { ip: None, port: WEB_STOMP_PORT },
+    };
+    if let Some(ip) = find(group, "web_stomp.tcp.ip") {
+        address.ip = Some(ip.ip()?);
+    }
+    for port in ["web_stomp.port", "web_stomp.tcp.port"].iter().filter_map(|key| find(group, key)) {
+        address.port = port.integer(0..=u16::MAX)?;
+    }
+    config.web_stomp.listeners = Listeners::Configured(vec![address]);
+    Ok(())
+}
+
+pub(super) fn log_level(config: &mut Config, group: &[&Setting]) -> Result<()> {
+    for level in
+        ["log.default.level", "log.console.level"].iter().filter_map(|key| find(group, key))
+    {
+        config.log_level = level.choice(LOG_LEVELS)?;
+    }
+    Ok(())
+}
+
+pub(super) fn definitions(config: &mut Config, group: &[&Setting]) -> Result<()> {
+    for setting in group {
+        if setting.key == "definitions.import_backend" {
+            if !LOCAL_BACKENDS.iter().any(|backend| setting.is(backend)) {
+                return Err(refusal(setting, "warren loads local files only", LOCAL_BACKENDS));
+            }
+            continue;
+        }
+        let path = Path::new(&setting.value);
+        path.metadata().map_err(|error| setting.error(format_args!("cannot be read: {error}")))?;
+        if config.definitions.replace(path.into()).is_some_and(|earlier| earlier != path) {
+            return Err(setting.error("another key names other definitions; name one directory"));
+        }
+    }
+    match config.definitions {
+        Some(_) => Ok(()),
+        None => Err(group[0].error("needs definitions.local.path")),
+    }
+}
+
+pub(super) fn anonymous_login(config: &mut Config, group: &[&Setting]) -> Result<()> {
+    let password = or_guest(find(group, "anonymous_login_pass"), Setting::password)?;
+    config.access.anonymous_login = match find(group, "anonymous_login_user") {
+        Some(user) if user.is("none") => AnonymousLogin::Disabled,
+        Some(user) => AnonymousLogin::User { name: user.name()?, password },
+        None if password == GUEST => AnonymousLogin::Guest,
+        // Assuming the user would open anonymous login to the network unasked.
+        None => return Err(group[0].error("needs anonymous_login_user")),
+    };
+    Ok(())
+}
+
+pub(super) fn stomp_login(config: &mut Config, group: &[&Setting]) -> Result<()> {
+    let user = or_guest(find(group, "stomp.default_user"), Setting::name)?;
+    let password = or_guest(find(group, "stomp.default_pass"), Setting::password)?;
+    config.stomp.default_login = Some((user, password));
+    Ok(())
+}
+
+fn or_guest(setting: Option<&Setting>, read: fn(&Setting) -> Result<String>) -> Result<String> {
+    setting.map_or_else(|| Ok(GUEST.into()), read)
+}
+
+/// warren's mechanisms are fixed. A shorter list is harmless unless it was meant to shut out
+/// passwords, or an anonymous login that is open to the network.
+pub(super) fn auth_mechanisms(config: &mut Config, group: &[&Setting]) -> Result<()> {
+    if let Some(other) = group.iter().find(|s| !MECHANISMS.iter().any(|name| s.is(name))) {
+        return Err(refusal(other, "warren does not have this mechanism", MECHANISMS));
+    }
+    let is_listed = |name: &str| group.iter().any(|setting| setting.is(name));
+    let is_anonymous_open = matches!(config.access.anonymous_login, AnonymousLogin::User { .. });
+    let reason = "warren cannot turn a mechanism off";
+    if !(is_listed("PLAIN") || is_listed("AMQPLAIN"))
+        || (is_anonymous_open && !is_listed("ANONYMOUS"))
+    {
+        return Err(refusal(group[0], reason, &[]));
+    }
+    if !MECHANISMS.iter().all(|name| is_listed(name)) {
+        config.warnings.push(group[0].remark(format_args!("ignored: {reason}")));
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! The keys that take effect.
+
+use std::time::Duration;
+
+use super::{Apply, Effect, Key, combined};
+use crate::conf::Setting;
+use crate::error::Result;
+use crate::{Config, GIB, HashAlgorithm, KIB, MIB, TcpOptions};
+
+/// The largest message that RabbitMQ can be configured for.
+const MAX_MESSAGE_BYTES: usize = 512 * MIB;
+/// The smallest frame limit that AMQP 0-9-1 allows.
+const MIN_FRAME_BYTES: u32 = 4096;
+
+/// A row for keys whose settings stand alone: `|config, setting| field = value`.
+macro_rules! key {
+    ($names:expr, $default:expr, $meaning:expr, |$config:ident, $setting:ident| $assignment:expr) => {
+        row(
+            $names,
+            $default,
+            $meaning,
+            Apply::Each(|$config, $setting| {
+                $assignment;
+                Ok(())
+            }),
+        )
+    };
+}
+
+#[rustfmt::skip]
+pub(super) const KEYS: &[Key] = &[
+    together("listeners.tcp.* listeners.tcp", "5672", "AMQP listeners, each `PORT` or `IP:PORT`; or `none`",
+        |c, group| combined::listeners(&mut c.amqp.listeners, group)),
+    key!("heartbeat", "60", "Heartbeat timeout offered, in seconds",
+        |c, s| c.amqp.heartbeat_seconds = s.integer(0..=u16::MAX)?),
+    key!("frame_max", "131072", "Largest AMQP frame: at least 4096, or 0 for no limit",
+        |c, s| c.amqp.frame_max = if s.is("0") { 0 } else { s.size(MIN_FRAME_BYTES..=u32::MAX)? }),
+    key!("channel_max", "2047", "Channels on a connection; 0 for no limit",
+        |c, s| c.amqp.channel_max = s.integer(0..=u16::MAX)?),
+    key!("handshake_timeout", "10000", "Time to log in, in milliseconds; or `infinity`",
+        |c, s| c.handshake_timeout = timeout(s)?),
+    key!("max_message_size", "16MB", "Largest message body, up to 512MB",
+        |c, s| c.max_message_size = s.size(1..=MAX_MESSAGE_BYTES)?),
+    key!("cluster_name", "the node's name", "Name shown to clients",
+        |c, s| c.cluster_name = Some(s.name()?)),
+    together("log.console.level log.default.level", "info", "`debug`, `info`, `warning`, `error` or `none`; the first key wins",
+        combined::log_level),
+    together("load_definitions management.load_definitions definitions.local.path definitions.import_backend", "",
+        "Definitions file or directory; the only backend is `local_filesystem`",
+        combined::definitions),
+
+    key!("default_user", "guest", "User created on the first boot",
+        |c, s| c.access.default_user = s.name()?),
+    key!("default_pass", "guest", "That user's password",
+        |c, s| c.access.default_pass = s.password()?),
+    key!("default_vhost", "/", "Vhost created on the first boot",
+        |c, s| c.access.default_vhost = s.name()?),
+    together("default_user_tags.*", "administrator", "`true` gives that user the tag; replaces the default",
+        |c, group| combined::names(&mut c.access.default_user_tags, group)),
+    key!("default_permissions.configure", ".*", "What that user may configure",
+        |c, s| c.access.default_permissions.configure = s.regex()?),
+    key!("default_permissions.write", ".*", "What that user may write to",
+        |c, s| c.access.default_permissions.write = s.regex()?),
+    key!("default_permissions.read", ".*", "What that user may read from",
+        |c, s| c.access.default_permissions.read = s.regex()?),
+    together("loopback_users.* loopback_users", "guest", "`true` keeps the user to loopback; replaces the default; or `none`",
+        |c, group| combined::names(&mut c.access.loopback_users, group)),
+    together("anonymous_login_user anonymous_login_pass", "guest, on loopback", "Login of a client with no credentials; or `none`",
+        combined::anonymous_login),
+    // After the anonymous login, which it checks against.
+    together("auth_mechanisms.*", "PLAIN, AMQPLAIN, ANONYMOUS", "Checked only: any other is refused, and leaving one out warns",
+        combined::auth_mechanisms),
+    key!("password_hashing_module", "rabbit_password_hashing_sha256", "Hash of new passwords; also `…_sha512`, `…_md5`",
+        |c, s| c.access.password_hashing = s.choice(HashAlgorithm::MODULES)?),
+
+    key!("warren.sync_before_confirm", "true", "`false` confirms before the sync, so a power cut can lose confirmed messages",
+        |c, s| c.storage.sync_before_confirm = s.boolean()?),
+    key!("warren.log_file_size", "16MB", "Size at which the write-ahead log rolls over, 64KB to 1GB",
+        |c, s| c.storage.log_file_bytes = s.size(64 * KIB as u64..=GIB as u64)?),
+    key!("warren.message_cache_size", "24MB", "Memory for queued messages before they spill to disk, at least 1MB",
+        |c, s| c.storage.message_cache_bytes = s.size(MIB..=usize::MAX)?),
+
+    together("mqtt.listeners.tcp.* mqtt.listeners.tcp", "1883", "MQTT listeners",
+        |c, group| combined::listeners(&mut c.mqtt.listeners, group)),
+    key!("mqtt.vhost", "/", "Vhost of a client that names none",
+        |c, s| c.mqtt.vhost = s.name()?),
+    key!("mqtt.exchange", "amq.topic", "Exchange that topics map onto",
+        |c, s| c.mqtt.exchange = s.name()?),
+    key!("mqtt.prefetch", "10", "Unacknowledged QoS 1 messages sent to a client",
+        |c, s| c.mqtt.prefetch = s.integer(0..=u16::MAX)?),
+    key!("mqtt.allow_anonymous", "true", "Whether a client may omit credentials",
+        |c, s| c.mqtt.allow_anonymous = s.boolean()?),
+    key!("mqtt.max_packet_size_unauthenticated", "64KB", "Largest packet before login",
+        |c, s| c.mqtt.max_packet_size_unauthenticated = s.size(1..=usize::MAX)?),
+    key!("mqtt.max_packet_size_authenticated", "16MB", "Largest packet after login",
+        |c, s| c.mqtt.max_packet_size_authenticated = s.size(1..=usize::MAX)?),
+
+    together("stomp.listeners.tcp.* stomp.listeners.tcp", "61613", "STOMP listeners",
+        |c, group| combined::listeners(&mut c.stomp.listeners, group)),
+    key!("stomp.default_vhost", "/", "Vhost of a client that names none",
+        |c, s| c.stomp.default_vhost = s.name()?),
+    together("stomp.default_user stomp.default_pass", "", "Login of a client with no credentials",
+        combined::stomp_login),
+    key!("stomp.max_frame_size", "4MB", "Largest frame",
+        |c, s| c.stomp.max_frame_size = s.size(1..=usize::MAX)?),
+
+    together("web_stomp.tcp.ip web_stomp.tcp.port web_stomp.port web_stomp.tcp.listener", "15674",
+        "WebSocket listener; the last key takes `IP:PORT` or `none`",
+        combined::web_stomp_listener),
+    key!("web_stomp.ws_path", "/ws", "Path of the WebSocket",
+        |c, s| c.web_stomp.path = http_path(s)?),
+    key!("web_stomp.ws_frame", "text", "`text` or `binary` WebSocket messages",
+        |c, s| c.web_stomp.binary_frames = s.choice(&[("text", false), ("binary", true)])?),
+    key!("web_stomp.allow_origins.*", "", "Allow-list of web origins, such as `https://app.example.com` (warren's own key)",
+        |c, s| c.web_stomp.allow_origins.push(s.name()?)),
+
+    key!("tcp_listen_options.backlog mqtt.tcp_listen_options.backlog stomp.tcp_listen_options.backlog web_stomp.tcp.backlog", "",
+        "Connections waiting to be accepted",
+        |c, s| tcp(c, s).backlog = Some(s.integer(0..=i32::MAX as u32)?)),
+    key!("tcp_listen_options.nodelay mqtt.tcp_listen_options.nodelay stomp.tcp_listen_options.nodelay", "true", "`TCP_NODELAY`",
+        |c, s| tcp(c, s).nodelay = s.boolean()?),
+    key!("tcp_listen_options.keepalive mqtt.tcp_listen_options.keepalive stomp.tcp_listen_options.keepalive", "false", "`SO_KEEPALIVE`",
+        |c, s| tcp(c, s).keepalive = s.boolean()?),
+    key!("tcp_listen_options.sndbuf mqtt.tcp_listen_options.sndbuf stomp.tcp_listen_options.sndbuf", "", "`SO_SNDBUF`",
+        |c, s| tcp(c, s).send_buffer = Some(s.size(0..=GIB)?)),
+    key!("tcp_listen_options.recbuf mqtt.tcp_listen_options.recbuf stomp.tcp_listen_options.recbuf", "", "`SO_RCVBUF`",
+        |c, s| tcp(c, s).receive_buffer = Some(s.size(0..=GIB)?)),
+];
+
+const fn row(
+    names: &'static str,
+    default: &'static str,
+    meaning: &'static str,
+    apply: Apply,
+) -> Key {
+    Key { names, effect: Effect::Honoured { default, meaning, apply } }
+}
+
+const fn together(
+    names: &'static str,
+    default: &'static str,
+    meaning: &'static str,
+    apply: fn(&mut Config, &[&Setting]) -> Result<()>,
+) -> Key {
+    row(names, default, meaning, Apply::Together(apply))
+}
+
+/// The socket options of the protocol that the setting's key starts with.
+fn tcp<'a>(config: &'a mut Config, setting: &Setting) -> &'a mut TcpOptions {
+    match setting.key.split('.').next() {
+        Some("mqtt") => &mut config.mqtt.tcp,
+        Some("stomp") => &mut config.stomp.tcp,
+        Some("web_stomp") => &mut config.web_stomp.tcp,
+        _ => &mut config.amqp.tcp,
+    }
+}
+
+/// `infinity` is the longest timeout, 49 days: `Duration::MAX` would overflow a deadline.
+fn timeout(setting: &Setting) -> Result<Duration> {
+    let millis = if setting.is("infinity") { u32::MAX } else { setting.integer(1..=u32::MAX)? };
+    Ok(Duration::from_millis(millis.into()))
+}
+
+fn http_path(setting: &Setting) -> Result<String> {
+    if !setting.value.starts_with('/') {
+        return Err(setting.error("expected a path that starts with /"));
+    }
+    Ok(setting.value.clone())
+}

@@ -1,0 +1,29 @@
+"""Where a broker listens."""
+
+import os
+from typing import NamedTuple
+
+Address = tuple[str, int]
+
+
+class Addresses(NamedTuple):
+    amqp: Address
+    mqtt: Address | None
+    stomp: Address | None
+    web_stomp: Address | None
+
+
+def parse_address(text):
+    host, _, port = text.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+def from_environment():
+    """The broker named by INTEROP_AMQP and its sisters, or None to start warren."""
+    names = [f"INTEROP_{field.upper()}" for field in Addresses._fields]
+    missing = [name for name in names if not os.environ.get(name)]
+    if missing == names:
+        return None
+    if missing:
+        raise ValueError(f"to test another broker, also set {', '.join(missing)}")
+    return Addresses(*(parse_address(os.environ[name]) for name in names))

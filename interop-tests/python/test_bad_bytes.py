@@ -76,7 +76,7 @@ def test_half_a_message_is_never_delivered(raw_amqp, name):
         pytest.param(packet(0x30, b"\x00\x09a"), id="topic longer than its packet"),
         pytest.param(packet(0x36, string("a") + b"\x00\x01"), id="QoS 3"),
         pytest.param(packet(0x80, b"\x00\x01" + string("a") + b"\x00"), id="reserved flags"),
-        pytest.param(connect_packet(), id="second CONNECT", marks=warren_only),
+        pytest.param(connect_packet(), id="second CONNECT"),
         pytest.param(publish_packet("a/#", b""), id="wildcard in a topic", marks=warren_only),
         pytest.param(publish_packet("a\0b", b""), id="NUL in a topic", marks=warren_only),
         pytest.param(publish_packet(b"\xff", b""), id="topic not UTF-8", marks=warren_only),

@@ -1,5 +1,7 @@
 """Clean and persistent sessions, and takeover."""
 
+import pytest
+
 
 def leave_session(mqtt, client_id, clean=False, qos=1):
     client = mqtt(client_id, clean)
@@ -27,8 +29,10 @@ def test_a_persistent_session_collects_messages_while_its_client_is_away(mqtt, n
     assert returned.payloads(4) == [b"1", b"2", b"3", b"live"]
 
 
-def test_a_clean_session_leaves_nothing_behind(mqtt, name):
-    leave_session(mqtt, name, clean=True, qos=0)
+# At QoS 1, RabbitMQ can fail a client that returns this quickly.
+@pytest.mark.parametrize("qos", [0, pytest.param(1, marks=pytest.mark.warren_only)])
+def test_a_clean_session_leaves_nothing_behind(mqtt, name, qos):
+    leave_session(mqtt, name, clean=True, qos=qos)
     assert_starts_afresh(mqtt(name), name)
 
 

@@ -1,1 +1,45 @@
-//! Vhosts, access, exchanges, routing and queues.
+//! Vhosts, access, exchanges, routing and queues: the one API that all else calls.
+//!
+//! An adapter sees the broker through a [`Session`], and tools see it through [`admin`]. Neither
+//! names a protocol or says where a queue lives.
+//!
+//! # Lock order
+//!
+//! 1. the metadata lock, for a whole command
+//! 2. a vhost's maps, the users, or an exchange's bindings (one at a time)
+//! 3. one queue
+//! 4. leaves: an inbox, the cache's list of queues, the store
+
+mod access;
+pub mod admin;
+mod broker;
+mod cache;
+mod clock;
+mod drops;
+mod equivalence;
+mod error;
+mod exchange;
+mod metadata;
+mod queue;
+mod session;
+#[cfg(test)]
+mod tests;
+mod vhost;
+
+pub use access::{Credentials, Identity, Locality};
+pub use broker::{Broker, OpenError};
+pub use clock::{Clock, SystemClock};
+pub use error::{Error, ErrorKind, Result};
+pub use exchange::{BindingSpec, Destination, ExchangeSpec};
+pub use queue::{Credit, Outcome, QueueKind, QueueSpec};
+pub use session::{
+    ChannelId, Confirm, ConsumerSpec, Delivery, Event, Eviction, Fetched, QueueStatus, Routing,
+    Session, Token, unique_name,
+};
+
+/// The RabbitMQ release whose behaviour warren follows. Several clients switch features off unless
+/// the server reports it.
+pub const RABBITMQ_VERSION: &str = "4.2.5";
+
+/// warren's own version.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,5 +1,7 @@
 //! AMQP 0-9-1 field tables, read in place: message headers and the arguments of every object.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::wire::{Malformed, Reader, put_long, put_short};
@@ -194,6 +196,32 @@ impl<'a> Value<'a> {
             Self::Array(array) => sized(out, b'A', array.0),
             Self::Table(table) => sized(out, b'F', table.0),
             Self::Void => out.push(b'V'),
+        }
+    }
+}
+
+/// The value as people read it. Bytes that are not UTF-8 are replaced.
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Bool(value) => value.fmt(f),
+            Self::F32(n) => write!(f, "{n:?}"),
+            Self::F64(n) => write!(f, "{n:?}"),
+            Self::Decimal { scale, digits } => {
+                (f64::from(digits) / 10f64.powi(scale.into())).fmt(f)
+            }
+            Self::Text(bytes) | Self::Bytes(bytes) => String::from_utf8_lossy(bytes).fmt(f),
+            Self::Timestamp(seconds) => seconds.fmt(f),
+            Self::Array(array) => {
+                let values: Vec<_> = array.iter().map(|value| value.to_string()).collect();
+                write!(f, "[{}]", values.join(","))
+            }
+            Self::Table(table) => {
+                let field = |(name, value)| format!("{}={value}", Value::Text(name));
+                write!(f, "{{{}}}", table.iter().map(field).collect::<Vec<_>>().join(","))
+            }
+            Self::Void => f.write_str("undefined"),
+            integer => integer.as_integer().unwrap_or_default().fmt(f),
         }
     }
 }

@@ -1,1 +1,73 @@
 //! Listeners, transports and the adapter trait.
+//!
+//! Transport and protocol are independent. A [`Listener`] turns sockets into [`Accepted`]
+//! connections, and an [`Adapter`] serves each, usually by handing its [`Protocol`] to [`drive`].
+//! The driver does what is the same for every protocol: buffers, batching, back-pressure, timers
+//! and closing.
+
+mod connection;
+mod driver;
+mod input;
+mod listener;
+mod locality;
+mod output;
+mod protocol;
+pub mod sasl;
+mod shutdown;
+mod timers;
+mod transport;
+mod websocket;
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use warren_broker::Broker;
+use warren_config::{Config, Listeners, TcpOptions};
+
+pub use connection::{Connection, Peer};
+pub use driver::drive;
+pub use listener::{Accepted, Listener};
+pub use output::Output;
+pub use protocol::{CloseReason, Handover, Protocol};
+pub use shutdown::Shutdown;
+pub use timers::Heartbeat;
+pub use websocket::WebSocketOptions;
+
+/// One connection's task.
+pub type Serving = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+/// A protocol in front of the broker.
+pub trait Adapter: Send + Sync + 'static {
+    /// Serves one connection until it ends.
+    fn serve(&self, accepted: Accepted) -> Serving;
+}
+
+/// An adapter as the plugin host knows it.
+#[derive(Clone, Copy)]
+pub struct Plugin {
+    /// RabbitMQ's name for it, as in `enabled_plugins`.
+    pub name: &'static str,
+    /// The plugins that enabling this one enables.
+    pub requires: &'static [&'static str],
+    /// Whether it is on whatever `enabled_plugins` says, and open to the network by default.
+    pub is_core: bool,
+    /// Where it listens.
+    pub endpoint: fn(&Config) -> Endpoint,
+    /// Makes the adapter.
+    pub adapter: fn(&Arc<Broker>) -> Arc<dyn Adapter>,
+}
+
+/// Where and how a plugin listens.
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    /// RabbitMQ's name for the protocol, as listings show it.
+    pub protocol: &'static str,
+    /// The port unless `listeners` names others.
+    pub default_port: u16,
+    /// What the configuration says.
+    pub listeners: Listeners,
+    /// Socket options.
+    pub tcp: TcpOptions,
+    /// Present if the protocol is carried in WebSocket.
+    pub websocket: Option<WebSocketOptions>,
+}

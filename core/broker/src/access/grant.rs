@@ -1,0 +1,90 @@
+//! What one user may do in one vhost.
+
+use fancy_regex::Regex;
+use warren_config::Permissions;
+
+use crate::error::{Resource, ResourceKind};
+use crate::{ErrorKind, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Right {
+    Configure,
+    Write,
+    Read,
+}
+
+/// The default allows nothing.
+#[derive(Debug, Default)]
+pub(crate) struct Grant([Pattern; 3]);
+
+impl Grant {
+    pub(crate) fn compile(permissions: &Permissions) -> Result<Self> {
+        let Permissions { configure, write, read } = permissions;
+        Ok(Self([Pattern::compile(configure)?, Pattern::compile(write)?, Pattern::compile(read)?]))
+    }
+
+    #[inline]
+    pub(crate) fn check(&self, user: &str, right: Right, resource: Resource<'_>) -> Result<()> {
+        let is_default = resource.kind == ResourceKind::Exchange && resource.name.is_empty();
+        let resource =
+            if is_default { Resource { name: "amq.default", ..resource } } else { resource };
+        if self.0[right as usize].matches(resource.name) {
+            return Ok(());
+        }
+        let right = ["configure", "write", "read"][right as usize];
+        let text = format!("{right} access to {resource} refused for user '{user}'");
+        Err(ErrorKind::AccessRefused.because(text))
+    }
+}
+
+/// A user's regular expression, which may match anywhere in a name.
+#[derive(Debug, Default)]
+pub(crate) enum Pattern {
+    #[default]
+    Nothing,
+    Everything,
+    Regex(Box<Regex>),
+}
+
+impl Pattern {
+    pub(crate) fn compile(source: &str) -> Result<Self> {
+        match source {
+            "" => Ok(Self::Nothing),
+            ".*" => Ok(Self::Everything),
+            _ => Regex::new(source).map(|regex| Self::Regex(regex.into())).map_err(|error| {
+                let text = format!("'{source}' is not a valid regular expression: {error}");
+                ErrorKind::PreconditionFailed.because(text)
+            }),
+        }
+    }
+
+    /// A match that passes the backtracking limit counts as no match.
+    #[inline]
+    pub(crate) fn matches(&self, name: &str) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Everything => true,
+            Self::Regex(regex) => regex.is_match(name).unwrap_or(false),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_are_unanchored_and_may_look_ahead() {
+        assert!(Pattern::compile("der").unwrap().matches("orders"));
+        let all_but_amq = Pattern::compile(r"^(?!amq\.).*").unwrap();
+        assert!(all_but_amq.matches("orders") && !all_but_amq.matches("amq.topic"));
+        assert!(!Pattern::compile("").unwrap().matches("orders"));
+    }
+
+    #[test]
+    fn running_out_of_backtracking_is_a_denial() {
+        let pattern = Pattern::compile(r"^(?:(a|aa|(?=a)a)+\1b|a+)$").unwrap();
+        assert!(pattern.matches("aa"));
+        assert!(!pattern.matches(&"a".repeat(60)));
+    }
+}

@@ -1,0 +1,114 @@
+//! Users, and who may log in from where.
+
+mod grant;
+mod password;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use warren_config::AnonymousLogin;
+
+use crate::{Broker, ErrorKind, Result};
+pub(crate) use grant::{Grant, Right};
+pub(crate) use password::PasswordHash;
+
+/// What a client offers at login.
+#[derive(Clone, Copy)]
+pub enum Credentials<'a> {
+    /// Nothing: the configured anonymous user is meant.
+    Anonymous,
+    /// A name and password.
+    #[allow(missing_docs)]
+    Password { user: &'a str, password: &'a [u8] },
+}
+
+/// Whether a connection, and the web page behind it if there is one, is on the broker's machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Locality {
+    Local,
+    Remote,
+}
+
+/// Proof of a login.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub(crate) user: Arc<str>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct UserSpec {
+    pub(crate) name: Arc<str>,
+    pub(crate) password: Option<PasswordHash>,
+    pub(crate) tags: Vec<String>,
+}
+
+pub(crate) struct User {
+    pub(crate) spec: UserSpec,
+    /// By vhost.
+    pub(crate) grants: HashMap<Arc<str>, Arc<Grant>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Access {
+    users: RwLock<HashMap<Arc<str>, User>>,
+    generation: AtomicU64,
+}
+
+impl Access {
+    /// Changes whenever any right does, so that a session knows when its copy is stale.
+    #[inline]
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn has_user(&self, name: &str) -> bool {
+        self.users.read().contains_key(name)
+    }
+
+    pub(crate) fn grant(&self, user: &str, vhost: &str) -> Option<Arc<Grant>> {
+        self.users.read().get(user)?.grants.get(vhost).cloned()
+    }
+
+    pub(crate) fn change<T>(&self, change: impl FnOnce(&mut HashMap<Arc<str>, User>) -> T) -> T {
+        let result = change(&mut self.users.write());
+        self.generation.fetch_add(1, Ordering::Release);
+        result
+    }
+}
+
+impl Broker {
+    /// Checks a login. The error's text is for the log: a client is told only that it failed.
+    pub async fn authenticate(
+        &self,
+        credentials: Credentials<'_>,
+        locality: Locality,
+    ) -> Result<Identity> {
+        let refuse = |text: String| Err(ErrorKind::AccessRefused.because(text));
+        let settings = &self.config.access;
+        let (name, password) = match (credentials, &settings.anonymous_login) {
+            (Credentials::Password { user, password }, _) => (user, password),
+            (_, AnonymousLogin::User { name, password }) => (&**name, password.as_bytes()),
+            (_, AnonymousLogin::Guest) if locality == Locality::Local => ("guest", &b"guest"[..]),
+            (_, AnonymousLogin::Guest) => {
+                return refuse(
+                    "anonymous login is local only until anonymous_login_user is set".into(),
+                );
+            }
+            (_, AnonymousLogin::Disabled) => return refuse("anonymous login is disabled".into()),
+        };
+        let users = self.access.users.read();
+        let knows_password =
+            |user: &&User| user.spec.password.as_ref().is_some_and(|hash| hash.matches(password));
+        let Some(user) = users.get(name).filter(knows_password) else {
+            return refuse(format!("user '{name}' - invalid credentials"));
+        };
+        if locality == Locality::Remote && settings.loopback_users.iter().any(|it| it == name) {
+            return refuse(format!("user '{name}' can only connect via localhost"));
+        }
+        Ok(Identity { user: user.spec.name.clone() })
+    }
+}

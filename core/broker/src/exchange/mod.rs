@@ -1,0 +1,179 @@
+//! Exchanges: a set of bindings, and the router that picks among them.
+
+mod binding;
+mod direct;
+mod fanout;
+mod headers;
+mod topic;
+mod trie;
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+use warren_message::Message;
+use warren_message::table::TableBuf;
+
+use crate::error::Resource;
+use crate::{ErrorKind, Result, equivalence};
+pub(crate) use binding::{Binding, BindingSet, Target};
+pub use binding::{BindingSpec, Destination};
+
+const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
+
+/// The exchanges that every vhost has: name, type, and whether it is internal.
+const BUILT_IN: [(&str, &str, bool); 7] = [
+    ("", "direct", false),
+    ("amq.direct", "direct", false),
+    ("amq.fanout", "fanout", false),
+    ("amq.headers", "headers", false),
+    ("amq.match", "headers", false),
+    ("amq.topic", "topic", false),
+    ("amq.rabbitmq.trace", "topic", true),
+];
+
+/// An exchange as it is declared.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExchangeSpec {
+    /// Unique in its vhost.
+    pub name: Arc<str>,
+    /// `direct`, `fanout`, `topic` or `headers`.
+    pub kind: Arc<str>,
+    /// Whether it survives a restart.
+    pub durable: bool,
+    /// Whether it is deleted with the last binding that leads from it.
+    pub auto_delete: bool,
+    /// Whether only other exchanges may publish to it.
+    pub internal: bool,
+    /// Optional features.
+    pub arguments: TableBuf,
+}
+
+/// An exchange type. It is told of each binding once, and changes its index in place.
+pub(crate) trait Router: Send + Sync {
+    /// Adds a binding, or says why its key or arguments are wrong.
+    fn bind(&mut self, binding: &Arc<Binding>) -> Result<(), String>;
+
+    fn unbind(&mut self, binding: &Binding);
+
+    /// Visits the bindings that match, out of `all`. It may visit one twice.
+    fn route(&self, all: &BindingSet, route: &Route<'_>, visit: &mut dyn FnMut(&Binding));
+
+    fn looks_at(&self) -> LooksAt;
+}
+
+/// What a router is asked about.
+#[derive(Clone, Copy)]
+pub(crate) struct Route<'a> {
+    pub(crate) key: &'a [u8],
+    pub(crate) levels: Option<&'a [u8]>,
+    pub(crate) message: &'a Message,
+}
+
+/// The part of a message that decides its route, and so when a route may be used again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum LooksAt {
+    #[default]
+    Nothing,
+    Key,
+    Message,
+}
+
+pub(crate) struct Exchange {
+    pub(crate) spec: ExchangeSpec,
+    /// Takes the messages that match no binding.
+    pub(crate) alternate: Option<Arc<str>>,
+    pub(crate) inbound: Mutex<BindingSet>,
+    outbound: RwLock<Outbound>,
+}
+
+struct Outbound {
+    all: BindingSet,
+    router: Box<dyn Router>,
+}
+
+impl Exchange {
+    pub(crate) fn new(vhost: &str, spec: ExchangeSpec) -> Result<Self> {
+        let router: Box<dyn Router> = match &*spec.kind {
+            "direct" => Box::<direct::Direct>::default(),
+            "fanout" => Box::new(fanout::Fanout),
+            "headers" => Box::<headers::Headers>::default(),
+            "topic" => Box::<topic::Topic>::default(),
+            other => {
+                let text = format!("unknown exchange type '{other}'");
+                return Err(ErrorKind::PreconditionFailed.because(text));
+            }
+        };
+        let alternate = spec.arguments.as_table().get(ALTERNATE_EXCHANGE).map(|value| {
+            value.as_str().map(Arc::from).ok_or_else(|| {
+                let (kind, resource) = (value.type_name(), Resource::exchange(vhost, &spec.name));
+                let text =
+                    format!("invalid type '{kind}' for arg '{ALTERNATE_EXCHANGE}' in {resource}");
+                ErrorKind::PreconditionFailed.because(text)
+            })
+        });
+        let outbound = RwLock::new(Outbound { all: BindingSet::default(), router });
+        Ok(Self { alternate: alternate.transpose()?, spec, inbound: Mutex::default(), outbound })
+    }
+
+    pub(crate) fn built_in() -> impl Iterator<Item = Self> {
+        BUILT_IN.into_iter().map(|(name, kind, internal)| {
+            let (name, kind) = (name.into(), kind.into());
+            let spec =
+                ExchangeSpec { name, kind, durable: true, internal, ..ExchangeSpec::default() };
+            Self::new("", spec).expect("the built-in exchanges are valid")
+        })
+    }
+
+    /// The default exchange has no bindings: it routes to the queue that the key names.
+    pub(crate) fn is_default(&self) -> bool {
+        self.spec.name.is_empty()
+    }
+
+    pub(crate) fn check_equivalent(&self, vhost: &str, received: &ExchangeSpec) -> Result<()> {
+        let (current, it) = (&self.spec, Resource::exchange(vhost, &self.spec.name));
+        equivalence::check_field(it, "type", &received.kind, &current.kind)?;
+        equivalence::check_field(it, "durable", received.durable, current.durable)?;
+        equivalence::check_field(it, "auto_delete", received.auto_delete, current.auto_delete)?;
+        equivalence::check_field(it, "internal", received.internal, current.internal)?;
+        let (received, current) = (received.arguments.as_table(), current.arguments.as_table());
+        equivalence::check_argument(it, ALTERNATE_EXCHANGE, received, current)
+    }
+
+    /// Adds a binding, and tells whether it is new.
+    pub(crate) fn bind(&self, binding: &Arc<Binding>) -> Result<bool> {
+        let Outbound { all, router } = &mut *self.outbound.write();
+        if all.contains(binding) {
+            return Ok(false);
+        }
+        router.bind(binding).map_err(|text| ErrorKind::PreconditionFailed.because(text))?;
+        all.insert(binding.clone());
+        Ok(true)
+    }
+
+    /// Removes a binding, and tells whether it was there.
+    pub(crate) fn unbind(&self, binding: &Binding) -> bool {
+        let Outbound { all, router } = &mut *self.outbound.write();
+        let found = all.contains(binding);
+        if found {
+            router.unbind(binding);
+            all.remove(binding);
+        }
+        found
+    }
+
+    pub(crate) fn bindings(&self) -> Vec<Arc<Binding>> {
+        self.outbound.read().all.to_vec()
+    }
+
+    pub(crate) fn has_bindings(&self) -> bool {
+        !self.outbound.read().all.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn route(&self, route: &Route<'_>, visit: &mut dyn FnMut(&Binding)) -> LooksAt {
+        let Outbound { all, router } = &*self.outbound.read();
+        router.route(all, route, visit);
+        router.looks_at()
+    }
+}

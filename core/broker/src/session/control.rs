@@ -1,0 +1,184 @@
+//! Declaring, binding and deleting: the client's permissions and RabbitMQ's rules for names,
+//! in front of the metadata commands. A durable change returns once it is on disk.
+
+use std::sync::Arc;
+
+use super::{Session, unique_name};
+use crate::access::Right;
+use crate::error::Resource;
+use crate::exchange::Exchange;
+use crate::metadata::{Applied, Command};
+use crate::queue::{DeleteIf, Queue};
+use crate::{BindingSpec, Destination, ErrorKind, ExchangeSpec, QueueSpec, Result};
+
+const RESERVED_PREFIX: &str = "amq.";
+
+/// A queue as its declaration finds it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueueStatus {
+    /// Its name, which the broker may have picked.
+    pub name: Arc<str>,
+    /// How many messages wait.
+    pub messages: u64,
+    /// How many consumers it has.
+    pub consumers: usize,
+}
+
+impl QueueStatus {
+    fn of(queue: &Queue) -> Self {
+        let counts = queue.counts();
+        Self { name: queue.spec.name.clone(), messages: counts.ready, consumers: counts.consumers }
+    }
+}
+
+impl Session {
+    /// Creates an exchange, or checks that the existing one is equivalent.
+    pub async fn declare_exchange(&mut self, mut spec: ExchangeSpec) -> Result<()> {
+        spec.name = without_line_breaks(&spec.name);
+        let alternate = Exchange::new(&self.vhost.name, spec.clone())?.alternate;
+        check_not_default(&spec.name)?;
+        self.check_exchange(Right::Configure, &spec.name)?;
+        if self.vhost.find_exchange(&spec.name).is_none() {
+            check_not_reserved("exchange", &spec.name)?;
+            if let Some(alternate) = alternate {
+                self.check_exchange(Right::Read, &spec.name)?;
+                self.check_exchange(Right::Write, &alternate)?;
+            }
+        }
+        self.execute(Command::DeclareExchange { vhost: self.vhost.name.clone(), spec })
+            .await
+            .map(drop)
+    }
+
+    /// Checks that an exchange exists.
+    pub async fn inspect_exchange(&mut self, name: &str) -> Result<()> {
+        let name = without_line_breaks(name);
+        check_not_default(&name)?;
+        self.vhost.exchange(&name).map(drop)
+    }
+
+    /// Deletes an exchange and its bindings, if it exists.
+    pub async fn delete_exchange(&mut self, name: &str, if_unused: bool) -> Result<()> {
+        let (vhost, name) = (self.vhost.name.clone(), without_line_breaks(name));
+        check_not_default(&name)?;
+        if name.starts_with(RESERVED_PREFIX) {
+            let text =
+                format!("deletion of system {} not allowed", Resource::exchange(&vhost, &name));
+            return Err(ErrorKind::AccessRefused.because(text));
+        }
+        self.check_exchange(Right::Configure, &name)?;
+        self.execute(Command::DeleteExchange { vhost, name, if_unused }).await.map(drop)
+    }
+
+    /// Creates a queue, or checks that the existing one is equivalent.
+    pub async fn declare_queue(&mut self, mut spec: QueueSpec) -> Result<QueueStatus> {
+        spec.name = without_line_breaks(&spec.name);
+        check_not_reserved("queue", &spec.name)?;
+        if spec.name.is_empty() {
+            spec.name = unique_name("amq.gen").into();
+        }
+        self.check_queue(Right::Configure, &spec.name)?;
+        let (vhost, by) = (self.vhost.name.clone(), Some(self.id));
+        let applied =
+            self.execute(Command::DeclareQueue { vhost, spec, by, incarnation: None }).await?;
+        let queue = applied.queue.expect("a declaration gives its queue");
+        if queue.spec.exclusive {
+            self.exclusive_queues.insert(queue.spec.name.clone(), queue.incarnation);
+        }
+        Ok(QueueStatus::of(&queue))
+    }
+
+    /// Checks that a queue exists, and that this session may use it.
+    pub async fn inspect_queue(&mut self, name: &str) -> Result<QueueStatus> {
+        self.flush();
+        let queue = self.vhost.queue(&without_line_breaks(name))?;
+        queue.check_usable_by(self.id).map(|()| QueueStatus::of(&queue))
+    }
+
+    /// Deletes a queue if it exists, and returns how many messages waited in it.
+    pub async fn delete_queue(
+        &mut self,
+        name: &str,
+        if_unused: bool,
+        if_empty: bool,
+    ) -> Result<u64> {
+        let (vhost, name) = (self.vhost.name.clone(), without_line_breaks(name));
+        self.check_queue(Right::Configure, &name)?;
+        let (by, only_if) = (Some(self.id), DeleteIf { unused: if_unused, empty: if_empty });
+        let command =
+            Command::DeleteQueue { vhost, name: name.clone(), by, incarnation: None, only_if };
+        let applied = self.execute(command).await?;
+        self.exclusive_queues.remove(&name);
+        Ok(applied.messages)
+    }
+
+    /// Removes the messages that wait in a queue, and returns their number.
+    pub async fn purge_queue(&mut self, name: &str) -> Result<u64> {
+        let (messages, position) = self.readable_queue(name)?.purge();
+        self.broker.services.store.committed(position).await?;
+        Ok(messages)
+    }
+
+    /// Adds a binding, unless it exists.
+    pub async fn bind(&mut self, spec: BindingSpec) -> Result<()> {
+        let (spec, vhost, by) = (self.check_binding(spec)?, self.vhost.name.clone(), Some(self.id));
+        self.execute(Command::Bind { vhost, spec, by }).await.map(drop)
+    }
+
+    /// Removes a binding, if it exists.
+    pub async fn unbind(&mut self, spec: BindingSpec) -> Result<()> {
+        let (spec, vhost, by) = (self.check_binding(spec)?, self.vhost.name.clone(), Some(self.id));
+        self.execute(Command::Unbind { vhost, spec, by }).await.map(drop)
+    }
+
+    /// The bindings that lead to a queue which this session may read, such as the subscriptions of
+    /// a device that has come back.
+    pub async fn bindings_of(&mut self, queue: &str) -> Result<Vec<BindingSpec>> {
+        let bindings = self.readable_queue(queue)?.inbound.lock().to_vec();
+        Ok(bindings.iter().map(|binding| binding.spec()).collect())
+    }
+
+    fn check_binding(&mut self, mut spec: BindingSpec) -> Result<BindingSpec> {
+        spec.source = without_line_breaks(&spec.source);
+        match &mut spec.destination {
+            Destination::Queue(name) => {
+                *name = without_line_breaks(name);
+                self.check_queue(Right::Write, name)?;
+            }
+            Destination::Exchange(name) => {
+                *name = without_line_breaks(name);
+                self.check_exchange(Right::Write, name)?;
+                check_not_default(name)?;
+            }
+        }
+        check_not_default(&spec.source)?;
+        self.check_exchange(Right::Read, &spec.source).map(|()| spec)
+    }
+
+    /// What was published before a change is routed as things were before it.
+    async fn execute(&mut self, command: Command) -> Result<Applied> {
+        self.flush();
+        self.broker.execute(command).await
+    }
+}
+
+fn without_line_breaks(name: &str) -> Arc<str> {
+    name.replace(['\r', '\n'], "").into()
+}
+
+fn check_not_default(exchange: &str) -> Result<()> {
+    if exchange.is_empty() {
+        return Err(
+            ErrorKind::AccessRefused.because("operation not permitted on the default exchange")
+        );
+    }
+    Ok(())
+}
+
+fn check_not_reserved(kind: &str, name: &str) -> Result<()> {
+    if name.starts_with(RESERVED_PREFIX) {
+        let text = format!("{kind} name '{name}' contains reserved prefix 'amq.*'");
+        return Err(ErrorKind::AccessRefused.because(text));
+    }
+    Ok(())
+}

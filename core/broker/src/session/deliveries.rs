@@ -1,0 +1,226 @@
+//! Deliveries on their way from the inbox to the adapter, and settlements on their way back.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use slab::Slab;
+use warren_message::Message;
+
+use super::inbox::{Notice, Notices};
+use super::unsettled::Unsettled;
+use super::{ChannelId, Session};
+use crate::queue::{ConsumerKey, Entry, Lease, Outcome, Queue, Settlement, Stored, memory_bytes};
+use crate::{ErrorKind, Result};
+
+/// A session keeps the bodies of its unsettled messages for a quick requeue. Past the first limit
+/// it lets go of those that are on disk, and past the second it spills the others.
+const HELD_STORED_BYTES: usize = 4 << 20;
+const HELD_BYTES: usize = 32 << 20;
+
+/// Something that a consumer must be told.
+#[derive(Debug)]
+pub enum Event<'a> {
+    /// A message for a consumer.
+    Delivery(Delivery<'a>),
+    /// A consumer has ended because its queue was deleted.
+    #[allow(missing_docs)]
+    Cancelled { channel: ChannelId, consumer_tag: Arc<str> },
+}
+
+/// A message, as it is handed to a client.
+#[derive(Debug)]
+pub struct Delivery<'a> {
+    /// The consumer's channel.
+    pub channel: ChannelId,
+    /// Empty for a fetch.
+    pub consumer_tag: &'a str,
+    /// Counts the channel's deliveries, and names this one when it is settled.
+    pub tag: u64,
+    /// Whether a client may have seen it before.
+    pub redelivered: bool,
+    /// The message.
+    pub message: &'a Message,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LinkId(pub(super) u32);
+
+/// A session's tie to one queue, for one consumer or one fetch. It lasts until the consumer has
+/// ended and all that it was given is settled.
+pub(super) struct Link {
+    pub(super) queue: Arc<Queue>,
+    pub(super) channel: ChannelId,
+    pub(super) consumer_tag: Arc<str>,
+    pub(super) consumer: Option<ConsumerKey>,
+    pub(super) settles_itself: bool,
+    pub(super) unsettled: u32,
+    /// Its place in `staged`, while it has one.
+    pub(super) staged_at: Option<u32>,
+}
+
+#[derive(Default)]
+pub(super) struct Deliveries {
+    pub(super) notices: Notices,
+    pub(super) links: Slab<Link>,
+    pub(super) consumers: HashMap<(ChannelId, Arc<str>), LinkId>,
+    pub(super) channels: Vec<Unsettled>,
+    /// What each link has to tell its queue at the next flush.
+    staged: Vec<(LinkId, Settlement)>,
+    held_bytes: usize,
+    /// The message of the last delivery, if nothing else holds it.
+    lent: Option<Message>,
+}
+
+impl Session {
+    /// The next of the events that [`Self::check_inbox`] collected. Ask only when there is room to
+    /// send it: the queues assign more only as this is drained.
+    #[inline]
+    pub fn next_event(&mut self) -> Option<Event<'_>> {
+        let deliveries = &mut self.deliveries;
+        loop {
+            let (link, notice) = deliveries.notices.front_mut()?;
+            let link = *link;
+            match notice {
+                Notice::Deliveries(entries) => match entries.next() {
+                    Some(entry) => return Some(Event::Delivery(deliveries.hand_over(link, entry))),
+                    None => drop(deliveries.notices.pop_front()),
+                },
+                Notice::Cancelled => {
+                    deliveries.notices.pop_front();
+                    let (channel, consumer_tag) = deliveries.end_consumer(link);
+                    return Some(Event::Cancelled { channel, consumer_tag });
+                }
+            }
+        }
+    }
+
+    /// Settles the delivery with that tag. With `multiple`, it settles all earlier ones too, or
+    /// every one if the tag is zero.
+    #[inline]
+    pub fn settle(
+        &mut self,
+        channel: ChannelId,
+        tag: u64,
+        multiple: bool,
+        outcome: Outcome,
+    ) -> Result<()> {
+        let deliveries = &mut self.deliveries;
+        let unsettled = deliveries.channel(channel);
+        if multiple && (tag == 0 || unsettled.contains(tag)) {
+            deliveries.settle_up_to(channel, if tag == 0 { u64::MAX } else { tag }, outcome);
+        } else if let Some((link, lease)) = unsettled.take(tag) {
+            deliveries.settle(link, lease, outcome);
+        } else {
+            return Err(
+                ErrorKind::PreconditionFailed.because(format!("unknown delivery tag {tag}"))
+            );
+        }
+        Ok(())
+    }
+
+    /// Lets a consumer with [`crate::Credit::Granted`] be sent `count` more messages.
+    pub fn grant_credit(&mut self, channel: ChannelId, consumer_tag: &str, count: u32) {
+        if let Some(&link) = self.deliveries.consumers.get(&(channel, consumer_tag.into())) {
+            let granted = &mut self.deliveries.staged_for(link).granted_credit;
+            *granted = granted.saturating_add(count);
+        }
+    }
+}
+
+impl Deliveries {
+    pub(super) fn add_link(&mut self, link: Link) -> LinkId {
+        if self.links.capacity() == 0 {
+            self.links.reserve_exact(1);
+        }
+        LinkId(self.links.insert(link) as u32)
+    }
+
+    #[inline]
+    pub(super) fn hand_over(&mut self, id: LinkId, entry: Entry) -> Delivery<'_> {
+        let (bytes, redelivered) = (entry.memory_bytes(), entry.redelivered);
+        let Link { channel, settles_itself, .. } = self.links[id.0 as usize];
+        let tag = self.channel(channel).next_tag();
+        let limit = if entry.stored == Stored::No { HELD_BYTES } else { HELD_STORED_BYTES };
+        let is_held = !settles_itself && self.held_bytes + bytes <= limit;
+
+        let settlement = self.staged_for(id);
+        settlement.drained_bytes += bytes;
+        let mut lease = Lease::from(entry);
+        let lent = if is_held { None } else { lease.message.take() };
+        let held = if settles_itself {
+            settlement.add(lease, Outcome::Accepted);
+            None
+        } else {
+            if let (Some(message), Stored::No) = (&lent, lease.stored) {
+                settlement.to_spill.push((lease.seq, message.clone()));
+                lease.stored = Stored::Spilled;
+            }
+            self.links[id.0 as usize].unsettled += 1;
+            self.held_bytes += if is_held { bytes } else { 0 };
+            self.channels[usize::from(channel)].push(tag, id, lease).message.as_ref()
+        };
+        self.lent = lent;
+        let message = held.or(self.lent.as_ref()).expect("the message is either held or lent");
+        let consumer_tag = &self.links[id.0 as usize].consumer_tag;
+        Delivery { channel, consumer_tag, tag, redelivered, message }
+    }
+
+    pub(super) fn settle_up_to(&mut self, channel: ChannelId, last_tag: u64, outcome: Outcome) {
+        while let Some((link, lease)) = self.channel(channel).take_first_up_to(last_tag) {
+            self.settle(link, lease, outcome);
+        }
+    }
+
+    /// Forgets a consumer that its queue no longer knows.
+    pub(super) fn end_consumer(&mut self, id: LinkId) -> (ChannelId, Arc<str>) {
+        // The flush removes the link once nothing on it is unsettled.
+        self.staged_for(id);
+        let link = &mut self.links[id.0 as usize];
+        link.consumer = None;
+        let name = (link.channel, link.consumer_tag.clone());
+        self.consumers.remove(&name);
+        name
+    }
+
+    #[inline]
+    pub(super) fn flush(&mut self) {
+        self.lent = None;
+        for (id, settlement) in std::mem::take(&mut self.staged) {
+            let link = &mut self.links[id.0 as usize];
+            link.staged_at = None;
+            link.queue.settle(link.consumer, settlement);
+            if link.unsettled == 0 {
+                self.channels.get_mut(usize::from(link.channel)).map(Unsettled::release_buffer);
+                if link.consumer.is_none() {
+                    self.links.remove(id.0 as usize);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn staged_for(&mut self, id: LinkId) -> &mut Settlement {
+        let at = *self.links[id.0 as usize].staged_at.get_or_insert_with(|| {
+            self.staged.push((id, Settlement::default()));
+            self.staged.len() as u32 - 1
+        });
+        &mut self.staged[at as usize].1
+    }
+
+    #[inline]
+    fn settle(&mut self, link: LinkId, lease: Lease, outcome: Outcome) {
+        self.held_bytes -= lease.message.as_ref().map_or(0, memory_bytes);
+        self.links[link.0 as usize].unsettled -= 1;
+        self.staged_for(link).add(lease, outcome);
+    }
+
+    #[inline]
+    fn channel(&mut self, channel: ChannelId) -> &mut Unsettled {
+        let at = usize::from(channel);
+        if at >= self.channels.len() {
+            self.channels.reserve_exact((at + 1).next_power_of_two() - self.channels.len());
+            self.channels.resize_with(at + 1, Unsettled::default);
+        }
+        &mut self.channels[at]
+    }
+}

@@ -1,0 +1,80 @@
+//! A session's one inbox: all that its queues and the broker have for it, in order.
+
+use std::collections::VecDeque;
+use std::task::Waker;
+use std::{mem, vec};
+
+use parking_lot::Mutex;
+
+use super::LinkId;
+use crate::queue::Entry;
+
+/// Why the broker ends a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Eviction {
+    /// Another session claimed its name.
+    TakenOver,
+}
+
+pub(crate) enum Notice {
+    Deliveries(vec::IntoIter<Entry>),
+    /// The queue was deleted. Nothing follows for this link.
+    Cancelled,
+}
+
+pub(super) type Notices = VecDeque<(LinkId, Notice)>;
+
+#[derive(Default)]
+pub(crate) struct Inbox(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    notices: Notices,
+    waker: Option<Waker>,
+    eviction: Option<Eviction>,
+    /// Sessions that wait for this one to end.
+    successors: Vec<Waker>,
+}
+
+impl Inbox {
+    /// Returns the task to wake, unless it has been woken since it last looked.
+    #[inline]
+    #[must_use]
+    pub(crate) fn push(&self, link: LinkId, notice: Notice) -> Option<Waker> {
+        let mut state = self.0.lock();
+        state.notices.push_back((link, notice));
+        state.waker.take()
+    }
+
+    /// Moves the notices to `taken`, and has `waker` woken by the next.
+    #[inline]
+    pub(super) fn take(&self, taken: &mut Notices, waker: Option<&Waker>) -> Option<Eviction> {
+        let mut state = self.0.lock();
+        if taken.is_empty() {
+            *taken = mem::take(&mut state.notices);
+        } else {
+            taken.append(&mut state.notices);
+        }
+        if let Some(waker) = waker
+            && !state.waker.as_ref().is_some_and(|known| known.will_wake(waker))
+        {
+            state.waker = Some(waker.clone());
+        }
+        state.eviction
+    }
+
+    /// Asks the session to end, and has `successor` woken when it has.
+    pub(super) fn evict(&self, eviction: Eviction, successor: &Waker) {
+        let mut state = self.0.lock();
+        state.eviction = Some(eviction);
+        if !state.successors.iter().any(|known| known.will_wake(successor)) {
+            state.successors.push(successor.clone());
+        }
+        state.waker.take().into_iter().for_each(Waker::wake);
+    }
+
+    pub(super) fn wake_successors(&self) {
+        let successors = mem::take(&mut self.0.lock().successors);
+        successors.into_iter().for_each(Waker::wake);
+    }
+}

@@ -1,0 +1,290 @@
+//! One connection's task: read a batch, let the protocol parse it, flush the session, turn its
+//! events into output, and write once.
+
+use std::future::poll_fn;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use tokio::time::{Sleep, sleep_until, timeout};
+use warren_broker::{Event, Outcome};
+
+use crate::input::Input;
+use crate::shutdown::Member;
+use crate::timers::{Due, Timers};
+use crate::transport::{Arrival, Transport};
+use crate::{Accepted, CloseReason, Connection, Handover, Output, Protocol, Serving};
+
+/// Deliveries wait in the inbox while this much is unsent.
+const DELIVERY_BYTES: usize = 256 << 10;
+
+/// Reading pauses once this much of replies is unsent. Deliveries alone never pause it: a client
+/// may not read until its own blocking write is done.
+const REPLY_BYTES: usize = 8 << 20;
+
+/// A busy connection lets others run after this many rounds.
+const ROUNDS_PER_TURN: usize = 2;
+
+/// How long a closing connection has to take the last bytes and hang up.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// Serves a connection with `protocol` until either side ends it.
+pub fn drive<P: Protocol>(accepted: Accepted, protocol: P) -> Serving {
+    let Accepted { broker, transport, peer, at, member } = accepted;
+    let timers = Timers::new(at, broker.config().handshake_timeout);
+    let output = Output::new(transport.is_framed());
+    let connection = Connection { broker, peer, session: None, output, timers, is_closed: false };
+    let (input, flags) = (Input::default(), Flags::default());
+    let mut driver =
+        Driver { protocol, connection, transport, input, member, reply_bytes: 0, flags };
+    // The cold futures are boxed, so that an idle connection does not pay for their size.
+    Box::pin(async move {
+        let mut timer = pin!(sleep_until(at));
+        while let Some(request) = poll_fn(|context| driver.poll(context, timer.as_mut())).await {
+            Box::pin(driver.handle(request)).await;
+        }
+        Box::pin(driver.finish()).await;
+    })
+}
+
+struct Driver<P> {
+    protocol: P,
+    connection: Connection,
+    transport: Transport,
+    input: Input,
+    member: Member,
+    /// What the client's own requests have added to the output, and may still be in it.
+    reply_bytes: usize,
+    flags: Flags,
+}
+
+#[derive(Default)]
+struct Flags {
+    /// A request interrupted the parsing, so the leftover may hold whole frames.
+    has_unparsed: bool,
+    /// The client is gone, but what it sent before is still read.
+    cannot_write: bool,
+    has_timer: bool,
+    has_hung_up: bool,
+}
+
+/// The outcome of one step: whether more can be done at once, or why the connection ends.
+type Step<T = bool> = ControlFlow<CloseReason, T>;
+
+impl<P: Protocol> Driver<P> {
+    /// Ready with a request, or with `None` when the connection is over.
+    fn poll(
+        &mut self,
+        context: &mut Context<'_>,
+        mut timer: Pin<&mut Sleep>,
+    ) -> Poll<Option<P::Request>> {
+        for _ in 0..ROUNDS_PER_TURN {
+            let mut request = None;
+            let step = self.round(context, timer.as_mut(), &mut request);
+            if self.connection.is_closed {
+                return Poll::Ready(None);
+            }
+            match step {
+                Break(reason) => {
+                    self.end(reason);
+                    return Poll::Ready(None);
+                }
+                Continue(_) if request.is_some() => return Poll::Ready(request),
+                Continue(false) => return Poll::Pending,
+                Continue(true) => {}
+            }
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    fn round(
+        &mut self,
+        context: &mut Context<'_>,
+        timer: Pin<&mut Sleep>,
+        request: &mut Option<P::Request>,
+    ) -> Step {
+        if self.connection.is_closed || self.member.poll_shutdown(context.waker()).is_ready() {
+            return Break(CloseReason::Shutdown);
+        }
+        let was_clogged = self.reply_bytes > REPLY_BYTES;
+        let may_read_more = !was_clogged && self.read(context, request)?;
+        if self.connection.is_closed {
+            return Continue(false);
+        }
+        self.check_timers(context, timer)?;
+        let has_more_events = self.emit(context.waker())?;
+        if self.connection.is_closed {
+            return Continue(false);
+        }
+        self.write(context);
+        let has_room = self.connection.output.len() < DELIVERY_BYTES && !self.flags.cannot_write;
+        Continue(
+            may_read_more
+                || (has_more_events && has_room)
+                || (was_clogged && self.reply_bytes <= REPLY_BYTES),
+        )
+    }
+
+    /// Reads and parses one batch, and tells whether the transport may have more.
+    fn read(&mut self, context: &mut Context<'_>, request: &mut Option<P::Request>) -> Step {
+        let Self { protocol, connection, transport, input, flags, .. } = self;
+        if connection
+            .session
+            .as_ref()
+            .is_some_and(|it| it.poll_may_publish(context.waker()).is_pending())
+        {
+            // The client's heartbeats are held back with the rest, so its silence means nothing.
+            connection.timers.note_received();
+            return if flags.cannot_write {
+                Break(CloseReason::Disconnected)
+            } else {
+                Continue(false)
+            };
+        }
+        let output_before = connection.output.len();
+        let parse = |bytes: &mut &[u8]| {
+            if bytes.is_empty() { None } else { protocol.receive(bytes, connection) }
+        };
+        let arrival;
+        (arrival, *request) = if flags.has_unparsed {
+            (Arrival::Bytes, input.parse_leftover(parse))
+        } else {
+            match input.poll_read(|buffer| transport.poll_read(context, buffer), parse) {
+                Poll::Pending => return Continue(false),
+                Poll::Ready(Ok((Arrival::End, _)) | Err(_)) => {
+                    flags.has_hung_up = true;
+                    return Break(CloseReason::Disconnected);
+                }
+                Poll::Ready(Ok(read)) => read,
+            }
+        };
+        flags.has_unparsed = request.is_some();
+        if arrival == Arrival::Bytes || connection.timers.counts_pongs() {
+            connection.timers.note_received();
+        }
+        connection.session.iter_mut().for_each(|session| session.flush());
+        self.reply_bytes += connection.output.len() - output_before;
+        Continue(true)
+    }
+
+    /// Turns the session's events into output, and tells whether some had to wait.
+    fn emit(&mut self, waker: &Waker) -> Step {
+        let Self { protocol, connection, .. } = self;
+        let output_before = connection.output.len();
+        while let Some(confirm) = connection.session.as_mut().and_then(|it| it.poll_confirm(waker))
+        {
+            protocol.confirm(confirm, connection);
+            if connection.is_closed {
+                return Continue(false);
+            }
+        }
+        self.reply_bytes += connection.output.len() - output_before;
+
+        if let Some(Err(eviction)) = connection.session.as_mut().map(|it| it.check_inbox(waker)) {
+            return Break(CloseReason::Evicted(eviction));
+        }
+        let has_more = loop {
+            let Some(session) = &mut connection.session else { return Continue(false) };
+            if connection.output.len() >= DELIVERY_BYTES
+                || connection.is_closed
+                || self.flags.cannot_write
+            {
+                break true;
+            }
+            match session.next_event() {
+                None => break false,
+                Some(Event::Delivery(delivery)) => {
+                    let (channel, tag) = (delivery.channel, delivery.tag);
+                    if protocol.deliver(&delivery, &mut connection.output) == Handover::Settled {
+                        // It fails only if the consumer settles its deliveries anyway.
+                        session.settle(channel, tag, false, Outcome::Accepted).ok();
+                    }
+                }
+                Some(Event::Cancelled { channel, consumer_tag }) => {
+                    protocol.cancelled(channel, &consumer_tag, connection);
+                }
+            }
+        };
+        connection.session.iter_mut().for_each(|session| session.flush());
+        Continue(has_more)
+    }
+
+    fn write(&mut self, context: &mut Context<'_>) {
+        let Connection { output, timers, .. } = &mut self.connection;
+        let before = output.len();
+        if self.flags.cannot_write
+            || matches!(self.transport.poll_write(context, output), Poll::Ready(Err(_)))
+        {
+            self.flags.cannot_write = true;
+            output.clear();
+        }
+        if output.len() < before {
+            timers.note_sent();
+        }
+        self.reply_bytes = self.reply_bytes.min(output.len());
+    }
+
+    fn check_timers(&mut self, context: &mut Context<'_>, mut timer: Pin<&mut Sleep>) -> Step<()> {
+        let Connection { timers, output, .. } = &mut self.connection;
+        while std::mem::take(&mut timers.changed)
+            || (self.flags.has_timer && timer.as_mut().poll(context).is_ready())
+        {
+            while let Some(due) = timers.take_due() {
+                match due {
+                    Due::Deadline => return Break(CloseReason::DeadlinePassed),
+                    Due::Silence => return Break(CloseReason::MissedHeartbeats),
+                    Due::Ping => self.transport.ping(),
+                    Due::Heartbeat if output.is_empty() => self.protocol.heartbeat(output),
+                    Due::Heartbeat => {}
+                }
+            }
+            self.flags.has_timer = timers.next().map(|next| timer.as_mut().reset(next)).is_some();
+        }
+        Continue(())
+    }
+
+    async fn handle(&mut self, request: P::Request) {
+        let output_before = self.connection.output.len();
+        self.protocol.handle(request, &mut self.connection).await;
+        self.reply_bytes += self.connection.output.len() - output_before;
+        self.connection.timers.note_received();
+    }
+
+    fn end(&mut self, reason: CloseReason) {
+        match reason {
+            CloseReason::MissedHeartbeats => {
+                self.connection.log_fault("closing: missed heartbeats")
+            }
+            _ => tracing::debug!(peer = %self.connection.peer.address, ?reason, "closing"),
+        }
+        self.protocol.closing(reason, &mut self.connection);
+    }
+
+    /// Closing a socket with unread input resets it, which can cost the client our last words. So
+    /// this reads on until the client hangs up.
+    async fn finish(&mut self) {
+        self.connection.session = None;
+        let Self { transport, connection, input, flags, .. } = self;
+        let goodbye = async {
+            poll_fn(|context| transport.poll_write(context, &mut connection.output)).await?;
+            if flags.has_hung_up && !transport.is_framed() {
+                return Ok(());
+            }
+            poll_fn(|context| transport.poll_finish(context)).await?;
+            poll_fn(|context| {
+                let mut discard = || {
+                    input.poll_read(
+                        |buffer| transport.poll_read(context, buffer),
+                        |bytes| *bytes = &[],
+                    )
+                };
+                while ready!(discard())?.0 != Arrival::End {}
+                Poll::<std::io::Result<()>>::Ready(Ok(()))
+            })
+            .await
+        };
+        timeout(LINGER, goodbye).await.ok();
+    }
+}

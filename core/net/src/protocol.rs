@@ -1,0 +1,64 @@
+//! What an adapter writes: the translation between its bytes and a session.
+
+use warren_broker::{ChannelId, Confirm, Delivery, Eviction};
+
+use crate::{Connection, Output};
+
+/// One connection's protocol state. It does no I/O: the driver calls it with bytes and events, and
+/// it appends its answers to the output.
+pub trait Protocol: Send + 'static {
+    /// Work that needs the session's control plane.
+    type Request: Send;
+
+    /// Takes whole frames off the front of `input`, and acts on those of the data plane. Stops at
+    /// a frame that is incomplete, after [`Connection::close`], or with a request for
+    /// [`Self::handle`]. What is left comes again, with more behind it, so an incomplete frame
+    /// must be held to a limit here.
+    fn receive(&mut self, input: &mut &[u8], connection: &mut Connection) -> Option<Self::Request>;
+
+    /// Carries out a request. Nothing else happens on the connection meanwhile.
+    fn handle(
+        &mut self,
+        request: Self::Request,
+        connection: &mut Connection,
+    ) -> impl Future<Output = ()> + Send;
+
+    /// Writes a message for a consumer.
+    fn deliver(&mut self, delivery: &Delivery<'_>, output: &mut Output) -> Handover;
+
+    /// Writes the answer to publishes.
+    fn confirm(&mut self, confirm: Confirm, connection: &mut Connection);
+
+    /// Tells the client that a consumer has lost its queue.
+    fn cancelled(&mut self, channel: ChannelId, consumer_tag: &str, connection: &mut Connection);
+
+    /// Writes a heartbeat, as [`crate::Heartbeat::send_after`] asked.
+    fn heartbeat(&mut self, _output: &mut Output) {}
+
+    /// Says goodbye, before the driver closes the connection. The session is still there.
+    fn closing(&mut self, reason: CloseReason, connection: &mut Connection);
+}
+
+/// What a delivery needs from the client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handover {
+    /// Whatever its consumer was started with.
+    AsSubscribed,
+    /// Nothing: the client will not acknowledge this one, so it counts as accepted.
+    Settled,
+}
+
+/// Why the driver ends a connection that the protocol has not closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CloseReason {
+    /// The client hung up, or the transport failed.
+    Disconnected,
+    /// The client did not log in, or answer a close, in time.
+    DeadlinePassed,
+    /// The client was silent for too long.
+    MissedHeartbeats,
+    /// The broker or the plugin is stopping.
+    Shutdown,
+    /// The broker ended the session.
+    Evicted(Eviction),
+}

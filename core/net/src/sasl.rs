@@ -1,0 +1,103 @@
+//! SASL mechanisms that take one response.
+
+use std::cell::Cell;
+
+use sasl::common::Identity;
+use sasl::secret;
+use sasl::server::mechanisms::Plain;
+use sasl::server::{Mechanism, Validator, ValidatorError};
+use warren_broker::Credentials;
+use warren_message::table::{Table, Value};
+
+/// The mechanisms on offer, as a server lists them.
+pub const MECHANISMS: &str = "PLAIN AMQPLAIN ANONYMOUS";
+
+/// What a client's response claims. The broker has yet to check it.
+pub struct Claim(Option<(String, Vec<u8>)>);
+
+/// Why a response holds no claim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SaslError {
+    /// The mechanism is not one of [`MECHANISMS`].
+    UnknownMechanism,
+    /// The response does not follow its mechanism.
+    Malformed,
+}
+
+impl Claim {
+    /// Reads the response to a mechanism.
+    pub fn parse(mechanism: &[u8], response: &[u8]) -> Result<Self, SaslError> {
+        let login = match mechanism {
+            b"ANONYMOUS" => return Ok(Self(None)),
+            b"PLAIN" => parse_plain(response),
+            b"AMQPLAIN" => parse_amqplain(response),
+            _ => return Err(SaslError::UnknownMechanism),
+        };
+        login.map(|login| Self(Some(login))).ok_or(SaslError::Malformed)
+    }
+
+    /// What to show the broker.
+    pub fn credentials(&self) -> Credentials<'_> {
+        self.0.as_ref().map_or(Credentials::Anonymous, |(user, password)| Credentials::Password {
+            user,
+            password,
+        })
+    }
+}
+
+/// The library validates as it parses, and the broker's check is async. So this only records.
+struct Recorder<'a>(&'a Cell<Option<(String, Vec<u8>)>>);
+
+impl Validator<secret::Plain> for Recorder<'_> {
+    fn validate(
+        &self,
+        identity: &Identity,
+        password: &secret::Plain,
+    ) -> Result<(), ValidatorError> {
+        if let Identity::Username(user) = identity {
+            self.0.set(Some((user.clone(), password.0.clone().into_bytes())));
+        }
+        Ok(())
+    }
+}
+
+fn parse_plain(response: &[u8]) -> Option<(String, Vec<u8>)> {
+    let login = Cell::new(None);
+    Plain::new(Recorder(&login)).respond(response).ok()?;
+    // The library ignores the identity to act as. Asking to be someone else must not succeed.
+    let act_as = response.split(|byte| *byte == 0).next()?;
+    login.take().filter(|(user, _)| act_as.is_empty() || act_as == user.as_bytes())
+}
+
+fn parse_amqplain(response: &[u8]) -> Option<(String, Vec<u8>)> {
+    let table = Table::parse(response).ok()?;
+    let Value::Text(password) = table.get("PASSWORD")? else { return None };
+    Some((table.get("LOGIN")?.as_str()?.to_owned(), password.to_vec()))
+}
+
+#[cfg(test)]
+mod tests {
+    use warren_message::table::TableBuf;
+
+    use super::*;
+
+    fn login(mechanism: &str, response: &[u8]) -> Result<Option<(String, Vec<u8>)>, SaslError> {
+        Claim::parse(mechanism.as_bytes(), response).map(|claim| claim.0)
+    }
+
+    #[test]
+    fn each_mechanism_gives_its_claim() {
+        let ann = Ok(Some(("ann".into(), b"pw".to_vec())));
+        assert_eq!(login("PLAIN", b"\0ann\0pw"), ann);
+        assert_eq!(login("PLAIN", b"ann\0ann\0pw"), ann);
+        let table = TableBuf::default().with("LOGIN", "ann").with("PASSWORD", "pw");
+        assert_eq!(login("AMQPLAIN", table.as_table().as_bytes()), ann);
+        assert_eq!(login("ANONYMOUS", b"a trace"), Ok(None));
+        assert_eq!(login("CRAM-MD5", b""), Err(SaslError::UnknownMechanism));
+    }
+
+    #[test]
+    fn plain_cannot_act_as_another_user() {
+        assert_eq!(login("PLAIN", b"admin\0ann\0pw"), Err(SaslError::Malformed));
+    }
+}

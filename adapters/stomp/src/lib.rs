@@ -1,1 +1,4 @@
 //! The STOMP adapter.
+
+/// The plugins of this crate.
+pub const PLUGINS: [warren_net::Plugin; 0] = [];

@@ -1,4 +1,39 @@
 //! The AMQP 0-9-1 adapter.
+//!
+//! `codec` knows the bytes. `connection` takes frames apart and hands each to `handshake`, to
+//! `publish` if it is content, or to `requests` if it needs the broker's control plane.
+
+mod channel;
+mod codec;
+mod connection;
+mod fault;
+mod handshake;
+mod publish;
+mod requests;
+
+use std::sync::Arc;
+
+use warren_net::{Accepted, Adapter, Endpoint, Plugin, Serving};
 
 /// The plugins of this crate.
-pub const PLUGINS: [warren_net::Plugin; 0] = [];
+pub const PLUGINS: [Plugin; 1] = [Plugin {
+    name: "rabbit",
+    requires: &[],
+    is_core: true,
+    endpoint: |config| Endpoint {
+        protocol: "amqp",
+        default_port: 5672,
+        listeners: config.amqp.listeners.clone(),
+        tcp: config.amqp.tcp,
+        websocket: None,
+    },
+    adapter: |_| Arc::new(Amqp091),
+}];
+
+struct Amqp091;
+
+impl Adapter for Amqp091 {
+    fn serve(&self, accepted: Accepted) -> Serving {
+        warren_net::drive(accepted, connection::Client::default())
+    }
+}

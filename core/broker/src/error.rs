@@ -25,6 +25,8 @@ pub enum ErrorKind {
     AccessRefused,
     /// The object does not exist.
     NotFound,
+    /// The user whom an administrator named does not exist.
+    NoSuchUser,
     /// The queue belongs to another connection.
     ResourceLocked,
     /// The request is wrong, or contradicts what exists.

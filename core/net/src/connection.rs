@@ -72,14 +72,14 @@ impl Connection {
 
     /// Logs what the client did wrong. The text is escaped, since the client chose parts of it.
     pub fn log_fault(&self, fault: impl Display) {
-        tracing::warn!(peer = %self.peer.address, "{}", escape_controls(&fault.to_string()));
+        tracing::warn!(peer = %self.peer.address, "{:.1000}", escape_controls(&fault.to_string()));
     }
 }
 
-pub(crate) fn escape_controls(text: &str) -> String {
-    const MAX_CHARS: usize = 1000;
+/// Makes a client's text safe to show in a log or a terminal.
+pub fn escape_controls(text: &str) -> String {
     let mut escaped = String::new();
-    for character in text.chars().take(MAX_CHARS) {
+    for character in text.chars() {
         if character.is_control() {
             escaped.extend(character.escape_default());
         } else {

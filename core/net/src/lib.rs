@@ -24,7 +24,7 @@ use std::sync::Arc;
 use warren_broker::Broker;
 use warren_config::{Config, Listeners, TcpOptions};
 
-pub use connection::{Connection, Peer};
+pub use connection::{Connection, Peer, escape_controls};
 pub use driver::drive;
 pub use listener::{Accepted, Listener};
 pub use output::Output;

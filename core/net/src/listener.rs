@@ -117,7 +117,7 @@ impl Listener {
                         }
                         Ok(Err(error)) => {
                             let error = escape_controls(&error.to_string());
-                            tracing::debug!(peer = %address, "no WebSocket was opened: {error}");
+                            tracing::debug!(peer = %address, "no WebSocket was opened: {error:.1000}");
                         }
                         Err(_) => {
                             tracing::debug!(peer = %address, "no WebSocket was opened in time")

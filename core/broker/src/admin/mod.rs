@@ -34,7 +34,7 @@ pub struct Status {
 }
 
 /// A queue as listings show it, with RabbitMQ's names for the columns.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct QueueInfo {
     pub name: String,

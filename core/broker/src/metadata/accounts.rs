@@ -43,7 +43,7 @@ impl Change<'_> {
         permissions: Permissions,
     ) -> Result<()> {
         if !self.broker.access.has_user(&user) {
-            return Err(ErrorKind::NotFound.because(format!("User \"{user}\" does not exist")));
+            return Err(ErrorKind::NoSuchUser.because(format!("User \"{user}\" does not exist")));
         }
         self.broker.vhost(&vhost)?;
         let grant = Arc::new(Grant::compile(&permissions)?);

@@ -268,6 +268,11 @@ impl TableBuf {
         self
     }
 
+    /// Removes every field, and keeps the memory for the next.
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
     /// Borrows the table.
     pub fn as_table(&self) -> Table<'_> {
         Table(&self.0)

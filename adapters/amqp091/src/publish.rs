@@ -3,7 +3,7 @@
 use std::mem;
 
 use warren_broker::{ChannelId, Confirm, Routing, Session, Token};
-use warren_message::wire::Malformed;
+use warren_message::wire::{Malformed, same_bytes};
 use warren_message::{Envelope, Message, MessageBuilder, Properties};
 
 use crate::codec::{ContentHeader, MethodId, Publish, Reply};
@@ -47,7 +47,7 @@ impl Publisher {
         if publish.immediate {
             return Err(NOT_IMPLEMENTED.because("immediate=true"));
         }
-        if self.exchange.as_bytes() != publish.exchange {
+        if !same_bytes(self.exchange.as_bytes(), publish.exchange) {
             str::from_utf8(publish.exchange)
                 .map_err(|_| Malformed::NotUtf8)?
                 .clone_into(&mut self.exchange);

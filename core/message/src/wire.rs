@@ -90,6 +90,13 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// Equality for names that are often empty. With AVX-512, `memcmp` takes over 100 ns on the
+/// dangling pointer of an empty slice.
+#[inline]
+pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && (a.is_empty() || a == b)
+}
+
 /// The longest start of `bytes` that a one-byte length can count, cut between UTF-8 characters.
 #[inline]
 pub fn cut_short(bytes: &[u8]) -> &[u8] {

@@ -3,6 +3,7 @@
 use std::task::{Poll, Waker, ready};
 
 use warren_message::Message;
+use warren_message::wire::same_bytes;
 
 use super::stage::Stage;
 use super::{Session, Token};
@@ -27,7 +28,11 @@ impl Session {
     pub fn publish(&mut self, message: Message, token: Option<Token>) -> Result<Routing> {
         self.check_message_size(message.body().len() as u64)?;
         let stage = self.stage.get_or_insert_with(Stage::borrow);
-        if stage.exchange.as_ref().is_none_or(|it| it.spec.name.as_bytes() != message.exchange()) {
+        if stage
+            .exchange
+            .as_ref()
+            .is_none_or(|it| !same_bytes(it.spec.name.as_bytes(), message.exchange()))
+        {
             self.switch_exchange(&message)?;
         }
         let stage = self.stage.get_or_insert_with(Stage::borrow);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use warren_message::Message;
+use warren_message::wire::same_bytes;
 use warren_store::{Position, Store};
 
 use crate::Confirm;
@@ -196,7 +197,8 @@ impl LastRoute {
         match self.looks_at {
             Some(LooksAt::Nothing) => true,
             Some(LooksAt::Key) => {
-                self.key == route.key && self.levels == route.levels.unwrap_or_default()
+                same_bytes(&self.key, route.key)
+                    && same_bytes(&self.levels, route.levels.unwrap_or_default())
             }
             Some(LooksAt::Message) | None => false,
         }

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.raw_mqtt import PINGREQ, PINGRESP, PUBACK, RawMqtt, packet, publish_packet, string
 from support.samples import EVERY_BYTE
 
 
@@ -58,3 +59,38 @@ def test_subscribing_again_replaces_the_subscription(mqtt, name):
     client.publish(name, b"second")
     first, second = client.next(), client.next()
     assert (first.payload, first.qos, second.payload) == (b"first", 0, b"second")
+
+
+def test_qos_2_is_served_as_qos_1(broker, mqtt, name):
+    subscriber = mqtt()
+    assert subscriber.subscribe(name, qos=2) == 1
+    with RawMqtt(broker) as publisher:
+        publisher.connect()
+        assert publisher.call(packet(0x34, string(name) + b"\x00\x09x")) == (PUBACK, b"\x00\x09")
+    assert subscriber.next().qos == 1
+
+
+def test_pubacks_come_in_the_order_of_their_publishes(broker, name):
+    ids = [65534, 65535, 1, 2, 9, 5]
+    with RawMqtt(broker) as client:
+        client.connect()
+        client.sock.sendall(b"".join(publish_packet(name, b"", number) for number in ids))
+        assert [client.read_packet() for _ in ids] == [(PUBACK, n.to_bytes(2, "big")) for n in ids]
+
+
+def test_a_puback_for_nothing_is_ignored(broker):
+    with RawMqtt(broker) as client:
+        client.connect()
+        assert client.call(packet(PUBACK, b"\x12\x34") + PINGREQ) == PINGRESP
+
+
+def test_one_unacknowledged_message_keeps_its_id_while_others_pass(mqtt, name):
+    client = mqtt(manual_ack=True)
+    client.subscribe(name)
+    client.publish(name)
+    held = client.next()
+    for _ in range(30):
+        client.publish(name)
+        passing = client.next()
+        assert passing.mid != held.mid
+        client.ack(passing)

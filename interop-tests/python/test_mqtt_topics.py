@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.raw_mqtt import PINGREQ, PINGRESP, SUBACK, RawMqtt, subscribe_packet
+
 warren_only = pytest.mark.warren_only
 
 
@@ -58,3 +60,22 @@ def test_filters_that_differ_only_in_dots_are_separate_subscriptions(mqtt, name)
     for topic in (f"{name}/a/b", f"{name}/a.b", f"{name}/end"):
         client.publish(topic)
     assert client.topics_before(f"{name}/end") == [f"{name}/a.b"]
+
+
+@warren_only
+@pytest.mark.parametrize("topic_filter", ["", "a/#/b", "a+", "$share/group/a"])
+def test_a_filter_that_cannot_be_served_fails_alone(broker, name, topic_filter):
+    with RawMqtt(broker) as client:
+        client.connect()
+        reply = client.call(subscribe_packet((topic_filter, 0), (name, 1)))
+        assert reply == (SUBACK, b"\x00\x01\x80\x01")
+        assert client.call(PINGREQ) == PINGRESP
+
+
+@warren_only
+@pytest.mark.parametrize("key, topic", [(b"", "?"), (b"a.\x00.\xff", "a/?/?")])
+def test_a_routing_key_that_is_no_topic_is_repaired(mqtt, channel, key, topic):
+    client = mqtt()
+    client.subscribe("#")
+    channel.basic_publish("amq.topic", key, b"")
+    assert client.next().topic == topic

@@ -22,10 +22,13 @@ def string(text):
     return struct.pack(">H", len(data)) + data
 
 
-def connect_packet(client_id=None, login=("guest", "guest"), keep_alive=0, clean=True, level=4):
-    flags = (0xC0 if login else 0) | (0x02 if clean else 0)
+def connect_packet(
+    client_id=None, login=("guest", "guest"), keep_alive=0, clean=True, level=4, will=None
+):
+    """A will is a topic and a payload, at QoS 1."""
+    flags = (0xC0 if login else 0) | (0x0C if will else 0) | (0x02 if clean else 0)
     client_id = uuid.uuid4().hex if client_id is None else client_id
-    fields = b"".join(map(string, [client_id, *(login or ())]))
+    fields = b"".join(map(string, [client_id, *(will or ()), *(login or ())]))
     return packet(0x10, string("MQTT") + struct.pack(">BBH", level, flags, keep_alive) + fields)
 
 
@@ -34,6 +37,11 @@ def publish_packet(topic, payload, packet_id=None):
     if packet_id is None:
         return packet(0x30, string(topic) + payload)
     return packet(0x32, string(topic) + struct.pack(">H", packet_id) + payload)
+
+
+def subscribe_packet(*filters):
+    """Takes pairs of filter and QoS."""
+    return packet(0x82, b"\x00\x01" + b"".join(string(f) + bytes([qos]) for f, qos in filters))
 
 
 class RawMqtt:
@@ -53,8 +61,7 @@ class RawMqtt:
         return payload[1]
 
     def subscribe(self, topic_filter, qos):
-        request = packet(0x82, b"\x00\x01" + string(topic_filter) + bytes([qos]))
-        assert self.call(request) == (SUBACK, bytes([0, 1, qos]))
+        assert self.call(subscribe_packet((topic_filter, qos))) == (SUBACK, bytes([0, 1, qos]))
 
     def call(self, data):
         self.sock.sendall(data)

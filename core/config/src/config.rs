@@ -4,10 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::environment::node_name;
-use crate::{Access, Amqp, MIB, Mqtt, Stomp, WebStomp};
+use crate::{
+    Access, Alarms, Amqp, DefaultPolicy, MIB, Mqtt, NodeLimits, Queues, Stomp, VhostDefault,
+    WebStomp,
+};
 
 /// Every setting of a node. Its `Debug` output holds no password.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     /// One line for each setting that was read and has no effect, for the caller to log.
     pub warnings: Vec<String>,
@@ -29,6 +32,22 @@ pub struct Config {
     pub handshake_timeout: Duration,
     /// The largest message body, in bytes.
     pub max_message_size: usize,
+    /// How long a delivery may stay unacknowledged; `None` is for ever.
+    pub consumer_timeout: Option<Duration>,
+    /// The settings that hold for every queue.
+    pub queues: Queues,
+    /// How many of each thing the node may have.
+    pub limits: NodeLimits,
+    /// When the memory and disk alarms go off.
+    pub alarms: Alarms,
+    /// Whether exchanges of type `x-local-random` may be declared.
+    pub local_random_enabled: bool,
+    /// The vhost of the event exchange, if not the default vhost.
+    pub event_vhost: Option<String>,
+    /// Limits for new vhosts, in order of id. The first that matches applies.
+    pub vhost_defaults: Vec<VhostDefault>,
+    /// Operator policies for new vhosts, in order of id. All that match apply.
+    pub default_policies: Vec<DefaultPolicy>,
     /// Login rules and the first user.
     pub access: Access,
     /// The message store.
@@ -82,6 +101,14 @@ impl Default for Config {
             definitions: None,
             handshake_timeout: Duration::from_secs(10),
             max_message_size: 16 * MIB,
+            consumer_timeout: Some(Duration::from_secs(30 * 60)),
+            queues: Queues::default(),
+            limits: NodeLimits::default(),
+            alarms: Alarms::default(),
+            local_random_enabled: true,
+            event_vhost: None,
+            vhost_defaults: Vec::new(),
+            default_policies: Vec::new(),
             access: Access::default(),
             storage: Storage::default(),
             amqp: Amqp::default(),

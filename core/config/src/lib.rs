@@ -7,6 +7,7 @@
 //! what each setting does to the [`Config`].
 
 mod access;
+mod alarms;
 mod conf;
 mod config;
 mod definitions;
@@ -14,19 +15,29 @@ mod environment;
 mod erlang;
 mod error;
 mod keys;
+mod limits;
 mod load;
+mod policy;
 mod protocols;
+mod queues;
 mod text;
+mod units;
 
 pub use access::{Access, AnonymousLogin, HashAlgorithm, Permissions};
+pub use alarms::{Alarms, Threshold};
 pub use config::{Config, LogLevel, Storage};
 pub use definitions::{
-    Binding, Definitions, DestinationType, Exchange, Permission, Queue, Secret, User, Vhost,
+    Binding, Definitions, DestinationType, Exchange, Permission, Queue, Secret, TopicPermission,
+    User, Vhost, VhostMetadata, VhostPolicy,
 };
 pub use environment::{Environment, data_dir};
 pub use error::ConfigError;
 pub use keys::key_reference;
+pub use limits::{Limits, NodeLimits, VhostDefault};
+pub use policy::{ApplyTo, DefaultPolicy, Policy};
 pub use protocols::{Amqp, ListenAddress, Listeners, Mqtt, Stomp, TcpOptions, WebStomp};
+pub use queues::{QueueType, Queues};
+pub use units::parse_bytes;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;

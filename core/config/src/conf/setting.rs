@@ -6,10 +6,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use crate::error::{Line, Result};
-use crate::{ConfigError, GIB, KIB, ListenAddress, MIB, text};
-
-const SIZE_UNITS: &[(&str, usize)] =
-    &[("", 1), ("KB", KIB), ("KiB", KIB), ("MB", MIB), ("MiB", MIB), ("GB", GIB), ("GiB", GIB)];
+use crate::{ConfigError, ListenAddress, text, units};
 
 /// One `key = value`. Messages name its line and key and never its value, so none leaks a secret.
 #[derive(Clone)]
@@ -75,6 +72,10 @@ impl Setting {
         text::regex(&self.value).map_err(|problem| self.error(problem))
     }
 
+    pub fn parsed<T: FromStr<Err = String>>(&self) -> Result<T> {
+        self.value.parse().map_err(|problem| self.error(problem))
+    }
+
     pub fn integer<T: FromStr + PartialOrd + Display>(
         &self,
         range: RangeInclusive<T>,
@@ -84,10 +85,34 @@ impl Setting {
 
     pub fn size<T>(&self, range: RangeInclusive<T>) -> Result<T>
     where
-        T: TryFrom<usize> + PartialOrd + Display,
+        T: TryFrom<u64> + PartialOrd + Display,
     {
-        let bytes = parse_size(&self.value).and_then(|bytes| bytes.try_into().ok());
+        let bytes = units::conf_bytes(&self.value).and_then(|bytes| bytes.try_into().ok());
         self.within(bytes, range, "a size in bytes (or KB, MB, GB)")
+    }
+
+    /// A whole number from `least` up, or `infinity` for none.
+    pub fn limit(&self, least: u64) -> Result<Option<u64>> {
+        if self.is("infinity") {
+            return Ok(None);
+        }
+        let range = least..=i64::MAX as u64;
+        self.within(self.value.parse().ok(), range, "infinity, or a whole number").map(Some)
+    }
+
+    /// A size in the units of the memory and disk keys.
+    pub fn alarm_size(&self, least: u64) -> Result<u64> {
+        let kind = "a size in bytes (or whole MB, MiB, GB, GiB)";
+        self.within(units::alarm_bytes(&self.value), least..=u64::MAX, kind)
+    }
+
+    pub fn share(&self) -> Result<f64> {
+        let share = self.value.parse().ok().filter(|share| (0.0..f64::INFINITY).contains(share));
+        share.ok_or_else(|| self.error("expected a number such as 0.6"))
+    }
+
+    pub fn millis(&self, range: RangeInclusive<u64>) -> Result<u64> {
+        self.within(units::millis(&self.value), range, "a time in milliseconds (or s, m, h, d, w)")
     }
 
     pub fn ip(&self) -> Result<IpAddr> {
@@ -112,11 +137,6 @@ impl Setting {
             self.error(format_args!("expected {kind} from {} to {}", range.start(), range.end()))
         })
     }
-}
-
-fn parse_size(text: &str) -> Option<usize> {
-    let (count, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
-    count.trim_end().parse::<usize>().ok()?.checked_mul(text::choose(unit, SIZE_UNITS).ok()?)
 }
 
 /// RabbitMQ writes IPv6 without brackets, as in `::1:5672`. Both forms are read.

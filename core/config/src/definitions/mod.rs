@@ -1,10 +1,11 @@
-//! RabbitMQ's definitions files: vhosts, users, permissions and topology, as JSON.
+//! RabbitMQ's definitions files: vhosts, users, permissions, policies and topology, as JSON.
 //!
 //! The serde derives here are warren's own form, which carries definitions between its
 //! processes. RabbitMQ's form is read by [`Definitions::load`] and [`Definitions::parse`].
 
 mod object;
 mod read;
+mod rules;
 #[cfg(test)]
 mod tests;
 
@@ -13,8 +14,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::HashAlgorithm;
 use crate::access::HIDDEN;
+use crate::{HashAlgorithm, Limits, Policy, QueueType};
 
 /// Objects to create. They may refer to objects that exist already, so references are unchecked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +26,12 @@ pub struct Definitions {
     pub users: Vec<User>,
     /// Users' rights in vhosts.
     pub permissions: Vec<Permission>,
+    /// Users' rights to routing keys on topic exchanges.
+    pub topic_permissions: Vec<TopicPermission>,
+    /// Policies and operator policies.
+    pub policies: Vec<VhostPolicy>,
+    /// Limits by vhost, with no vhost twice.
+    pub vhost_limits: Vec<(String, Limits)>,
     /// Exchanges.
     pub exchanges: Vec<Exchange>,
     /// Queues.
@@ -40,6 +47,30 @@ pub struct Definitions {
 pub struct Vhost {
     /// Its name.
     pub name: String,
+    /// Its labels and defaults.
+    pub metadata: VhostMetadata,
+}
+
+/// A vhost's labels and defaults.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VhostMetadata {
+    /// What it is for.
+    pub description: String,
+    /// Free-form tags.
+    pub tags: Vec<String>,
+    /// The type of a queue that names none; `None` leaves it to the node.
+    pub default_queue_type: Option<QueueType>,
+}
+
+/// A policy, and where it holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VhostPolicy {
+    /// Its vhost.
+    pub vhost: String,
+    /// Whether it is an operator policy.
+    pub is_operator: bool,
+    /// The policy.
+    pub policy: Policy,
 }
 
 /// A user.
@@ -51,6 +82,8 @@ pub struct User {
     pub secret: Secret,
     /// Tags, such as `administrator`.
     pub tags: Vec<String>,
+    /// How many connections and channels the user may have.
+    pub limits: Limits,
 }
 
 /// What a user logs in with. Its `Debug` output holds neither password nor hash.
@@ -81,6 +114,21 @@ pub struct Permission {
     /// The names that the user may write to.
     pub write: String,
     /// The names that the user may read from.
+    pub read: String,
+}
+
+/// A user's rights on one topic exchange, as regular expressions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopicPermission {
+    /// Whose rights they are.
+    pub user: String,
+    /// The exchange's vhost.
+    pub vhost: String,
+    /// The exchange.
+    pub exchange: String,
+    /// The routing keys that the user may publish with.
+    pub write: String,
+    /// The routing keys that the user may bind with.
     pub read: String,
 }
 

@@ -31,6 +31,13 @@ impl Object {
         self.error(field, format_args!("ignored: {reason}")).to_string()
     }
 
+    pub fn unsupported(&self, field: &str) -> ConfigError {
+        self.error(
+            field,
+            "warren does not support this, and ignoring it would be unsafe; remove it",
+        )
+    }
+
     pub fn take(&mut self, field: &str) -> Option<Value> {
         self.fields.remove(field)
     }
@@ -82,7 +89,22 @@ impl Object {
         field: &str,
         parse: impl FnOnce(&str) -> std::result::Result<T, E>,
     ) -> Result<T> {
-        parse(&self.string(field)?).map_err(|problem| self.error(field, problem))
+        self.optional(field, parse)?.ok_or_else(|| self.error(field, "is missing"))
+    }
+
+    pub fn optional<T, E: Display>(
+        &mut self,
+        field: &str,
+        parse: impl FnOnce(&str) -> std::result::Result<T, E>,
+    ) -> Result<Option<T>> {
+        let parsed = self.optional_string(field)?.as_deref().map(parse);
+        parsed.transpose().map_err(|problem| self.error(field, problem))
+    }
+
+    pub fn integer(&mut self, field: &str) -> Result<Option<i64>> {
+        let value = self.take(field);
+        let invalid = || self.error(field, "expected a whole number");
+        value.map(|value| value.as_i64().ok_or_else(invalid)).transpose()
     }
 
     pub fn flag(&mut self, field: &str, default: bool) -> Result<bool> {
@@ -97,10 +119,21 @@ impl Object {
     pub fn table(&mut self, field: &str) -> Result<Map<String, Value>> {
         match self.take(field) {
             Some(Value::Object(table)) => Ok(table),
-            // Erlang writes an empty table as an empty list.
+            // Erlang's own form of a table, in which it writes every empty one.
+            Some(pairs @ Value::Array(_)) => serde_json::from_value::<Vec<(String, Value)>>(pairs)
+                .map(Map::from_iter)
+                .map_err(|_| self.error(field, "expected an object")),
             Some(other) if is_set(&other) => Err(self.error(field, "expected an object")),
             _ => Ok(Map::new()),
         }
+    }
+
+    pub fn parsed_table<T>(
+        &mut self,
+        field: &str,
+        parse: fn(&Map<String, Value>) -> std::result::Result<T, String>,
+    ) -> Result<T> {
+        parse(&self.table(field)?).map_err(|problem| self.error(field, problem))
     }
 
     /// A list of strings, or RabbitMQ 3's single string with commas.

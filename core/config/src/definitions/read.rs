@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
 
 use super::object::Object;
 use super::{
-    Binding, Definitions, DestinationType, Exchange, Permission, Queue, Secret, User, Vhost,
+    Binding, Definitions, DestinationType, Exchange, Permission, Queue, Secret, TopicPermission,
+    User, Vhost, VhostMetadata, rules,
 };
 use crate::error::Result;
-use crate::{ConfigError, HashAlgorithm, text};
+use crate::{ConfigError, HashAlgorithm, Limits, QueueType, text};
 
 /// Fields that describe the export and ask for nothing.
 const PROVENANCE: &[&str] = &[
@@ -23,8 +23,7 @@ const PROVENANCE: &[&str] = &[
     "explanation",
 ];
 
-/// Sections that guard access or steer messages, so that leaving them out would be unsafe.
-const UNSUPPORTED_SECTIONS: &[&str] = &["topic_permissions", "policies", "parameters", "limits"];
+const QUEUE_TYPE_ARGUMENT: &str = "x-queue-type";
 
 /// Global parameters that decide which vhost a client gets.
 const UNSUPPORTED_GLOBALS: &[&str] = &["mqtt_default_vhosts", "mqtt_port_to_vhost_mapping"];
@@ -62,14 +61,28 @@ impl Definitions {
         for field in PROVENANCE {
             file.take(field);
         }
-        for section in UNSUPPORTED_SECTIONS {
-            refuse_if_set(&mut file, section)?;
+        // Only the export of a single vhost has these, and it does not say whose they are.
+        refuse_if_set(&mut file, "limits")?;
+        for (vhost, limits) in read_section(&mut file, "vhosts", &mut self.warnings, vhost)? {
+            if limits != Limits::default() {
+                self.set_vhost_limits(vhost.name.clone(), limits);
+            }
+            self.vhosts.push(vhost);
+        }
+        for parameter in file.section("parameters")? {
+            self.add_parameter(parameter)?;
         }
         let warnings = &mut self.warnings;
         read_section(&mut file, "global_parameters", warnings, global_parameter)?;
-        self.vhosts.extend(read_section(&mut file, "vhosts", warnings, vhost)?);
         self.users.extend(read_section(&mut file, "users", warnings, user)?);
         self.permissions.extend(read_section(&mut file, "permissions", warnings, permission)?);
+        self.topic_permissions.extend(read_section(
+            &mut file,
+            "topic_permissions",
+            warnings,
+            topic_permission,
+        )?);
+        self.policies.extend(read_section(&mut file, "policies", warnings, rules::user_policy)?);
         let exchanges = read_section(&mut file, "exchanges", warnings, exchange)?;
         self.exchanges.extend(exchanges.into_iter().flatten());
         let queues = read_section(&mut file, "queues", warnings, queue)?;
@@ -106,23 +119,39 @@ fn global_parameter(object: &mut Object, warnings: &mut Vec<String>) -> Result<(
     Ok(())
 }
 
-fn vhost(object: &mut Object, warnings: &mut Vec<String>) -> Result<Vhost> {
-    refuse_if_set(object, "limits")?;
-    let mut metadata = object.nested("metadata")?;
-    // Exports give these in either place or in both. Descriptions and tags are only labels.
-    for holder in [&mut *object, &mut metadata] {
-        let queue_type = holder.take("default_queue_type");
-        require_classic(holder, "default_queue_type", queue_type.as_ref())?;
-        holder.take("description");
-        holder.take("tags");
-    }
-    metadata.finish(warnings);
-    Ok(Vhost { name: object.name("name")? })
+fn vhost(object: &mut Object, warnings: &mut Vec<String>) -> Result<(Vhost, Limits)> {
+    // Exports give the metadata in either place or in both. The precedence is RabbitMQ's.
+    let mut nested = object.nested("metadata")?;
+    let (outer, inner) = (vhost_metadata(object)?, vhost_metadata(&mut nested)?);
+    nested.finish(warnings);
+    let metadata = VhostMetadata {
+        description: if outer.description.is_empty() {
+            inner.description
+        } else {
+            outer.description
+        },
+        tags: if outer.tags.is_empty() { inner.tags } else { outer.tags },
+        default_queue_type: inner.default_queue_type.or(outer.default_queue_type),
+    };
+    let limits = object.parsed_table("limits", Limits::of_vhost)?;
+    Ok((Vhost { name: object.name("name")?, metadata }, limits))
+}
+
+fn vhost_metadata(object: &mut Object) -> Result<VhostMetadata> {
+    Ok(VhostMetadata {
+        description: object.optional_string("description")?.unwrap_or_default(),
+        tags: object.strings("tags")?,
+        default_queue_type: queue_type(object, "default_queue_type")?,
+    })
 }
 
 fn user(object: &mut Object, _: &mut Vec<String>) -> Result<User> {
-    refuse_if_set(object, "limits")?;
-    Ok(User { name: object.name("name")?, secret: secret(object)?, tags: object.strings("tags")? })
+    Ok(User {
+        name: object.name("name")?,
+        secret: secret(object)?,
+        tags: object.strings("tags")?,
+        limits: object.parsed_table("limits", Limits::of_user)?,
+    })
 }
 
 fn secret(user: &mut Object) -> Result<Secret> {
@@ -165,6 +194,16 @@ fn permission(object: &mut Object, _: &mut Vec<String>) -> Result<Permission> {
     })
 }
 
+fn topic_permission(object: &mut Object, _: &mut Vec<String>) -> Result<TopicPermission> {
+    Ok(TopicPermission {
+        user: object.name("user")?,
+        vhost: object.name("vhost")?,
+        exchange: object.string("exchange")?,
+        write: object.parsed("write", text::regex)?,
+        read: object.parsed("read", text::regex)?,
+    })
+}
+
 /// Exports list some of the broker's own exchanges. They are skipped, as in RabbitMQ.
 fn exchange(object: &mut Object, warnings: &mut Vec<String>) -> Result<Option<Exchange>> {
     let name = object.parsed("name", |name| match name {
@@ -184,16 +223,20 @@ fn exchange(object: &mut Object, warnings: &mut Vec<String>) -> Result<Option<Ex
 }
 
 fn queue(object: &mut Object, warnings: &mut Vec<String>) -> Result<Option<Queue>> {
-    let queue = Queue {
+    let mut queue = Queue {
         name: object.name("name")?,
         vhost: object.name("vhost")?,
         durable: object.flag("durable", true)?,
         auto_delete: object.flag("auto_delete", false)?,
         arguments: object.table("arguments")?,
     };
-    let queue_type = object.take("type");
-    require_classic(object, "type", queue_type.as_ref())?;
-    require_classic(object, "x-queue-type", queue.arguments.get("x-queue-type"))?;
+    let argument = queue.arguments.remove(QUEUE_TYPE_ARGUMENT);
+    let argued =
+        argument.map_or(Ok(None), |name| parse_queue_type(name.as_str().unwrap_or_default()));
+    let argued = argued.map_err(|problem| object.error(QUEUE_TYPE_ARGUMENT, problem))?;
+    if let Some(kind) = argued.or(queue_type(object, "type")?) {
+        queue.arguments.insert(QUEUE_TYPE_ARGUMENT.into(), kind.name().into());
+    }
     Ok((!is_reserved(object, &queue.name, warnings)).then_some(queue))
 }
 
@@ -217,18 +260,18 @@ fn is_reserved(object: &Object, name: &str, warnings: &mut Vec<String>) -> bool 
     is_reserved
 }
 
-fn require_classic(object: &Object, field: &str, queue_type: Option<&Value>) -> Result<()> {
-    // RabbitMQ 3.13 exports a vhost with no default type as "undefined".
-    match queue_type.map(Value::as_str) {
-        None | Some(Some("classic" | "rabbit_classic_queue" | "undefined")) => Ok(()),
-        Some(_) => Err(object.error(field, "warren has classic queues only")),
-    }
+fn queue_type(object: &mut Object, field: &str) -> Result<Option<QueueType>> {
+    Ok(object.optional(field, parse_queue_type)?.flatten())
+}
+
+/// RabbitMQ 3.13 exports no type as "undefined".
+fn parse_queue_type(name: &str) -> std::result::Result<Option<QueueType>, String> {
+    (name != "undefined").then(|| name.parse()).transpose()
 }
 
 fn refuse_if_set(object: &mut Object, field: &str) -> Result<()> {
     if object.take_if_set(field) {
-        let problem = "warren does not support this, and ignoring it would be unsafe; remove it";
-        return Err(object.error(field, problem));
+        return Err(object.unsupported(field));
     }
     Ok(())
 }

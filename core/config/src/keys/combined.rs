@@ -6,7 +6,7 @@ use super::refusal;
 use crate::access::GUEST;
 use crate::conf::Setting;
 use crate::error::Result;
-use crate::{AnonymousLogin, Config, ListenAddress, Listeners, LogLevel};
+use crate::{AnonymousLogin, Config, ListenAddress, Listeners, LogLevel, Threshold};
 
 const WEB_STOMP_PORT: u16 = 15674;
 
@@ -87,6 +87,35 @@ pub(super) fn log_level(config: &mut Config, group: &[&Setting]) -> Result<()> {
         config.log_level = level.choice(LOG_LEVELS)?;
     }
     Ok(())
+}
+
+pub(super) fn memory_watermark(config: &mut Config, group: &[&Setting]) -> Result<()> {
+    let mut watermark = threshold(group, &mut config.warnings)?;
+    if let Threshold::ShareOfMemory(share) = &mut watermark
+        && *share > 1.0
+    {
+        config.warnings.push(group[0].remark("is more than all memory; taken as 1.0"));
+        *share = 1.0;
+    }
+    config.alarms.memory_watermark = watermark;
+    Ok(())
+}
+
+pub(super) fn disk_free_limit(config: &mut Config, group: &[&Setting]) -> Result<()> {
+    config.alarms.disk_free_limit = threshold(group, &mut config.warnings)?;
+    Ok(())
+}
+
+/// As in RabbitMQ, `….absolute` beats `….relative` wherever it stands.
+fn threshold(group: &[&Setting], warnings: &mut Vec<String>) -> Result<Threshold> {
+    let ending = |suffix| group.iter().find(|setting| setting.key.ends_with(suffix));
+    let Some(absolute) = ending(".absolute") else {
+        return group[0].share().map(Threshold::ShareOfMemory);
+    };
+    if let Some(relative) = ending(".relative") {
+        warnings.push(relative.remark(format_args!("ignored: {} is set", absolute.key)));
+    }
+    absolute.alarm_size(0).map(Threshold::Bytes)
 }
 
 pub(super) fn definitions(config: &mut Config, group: &[&Setting]) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Apply, Effect, Key, combined};
+use super::{Apply, Effect, Key, combined, vhost_defaults};
 use crate::conf::Setting;
 use crate::error::Result;
 use crate::{Config, GIB, HashAlgorithm, KIB, MIB, TcpOptions};
@@ -72,6 +72,61 @@ pub(super) const KEYS: &[Key] = &[
         combined::auth_mechanisms),
     key!("password_hashing_module", "rabbit_password_hashing_sha256", "Hash of new passwords; also `…_sha512`, `…_md5`",
         |c, s| c.access.password_hashing = s.choice(HashAlgorithm::MODULES)?),
+
+    key!("consumer_timeout", "1800000", "Time to acknowledge a delivery, in milliseconds; or `infinity`",
+        |c, s| c.consumer_timeout = s.limit(1)?.map(Duration::from_millis)),
+    key!("default_queue_type", "classic", "`classic` or `quorum`, where neither queue nor vhost names a type",
+        |c, s| c.queues.default_type = s.parsed()?),
+    key!("queue_types.classic.enabled", "true", "Whether classic queues may be declared",
+        |c, s| c.queues.classic_enabled = s.boolean()?),
+    key!("queue_types.quorum.enabled", "true", "Whether quorum queues may be declared",
+        |c, s| c.queues.quorum_enabled = s.boolean()?),
+    key!("quorum_queue.property_equivalence.relaxed_checks_on_redeclaration", "false", "Whether a quorum queue may be redeclared as classic",
+        |c, s| c.queues.relaxed_quorum_checks = s.boolean()?),
+    key!("warren.parking", "true", "Whether a dead letter with nowhere to go is parked, rather than dropped",
+        |c, s| c.queues.parking = s.boolean()?),
+    key!("warren.parked_max_size", "1GB", "Parked messages in a vhost",
+        |c, s| c.queues.parked_max_bytes = s.size(1..=u64::MAX)?),
+    key!("warren.dead_letter_max_size", "1GB", "A queue's dead letters that their target has not taken",
+        |c, s| c.queues.dead_letter_max_bytes = s.size(1..=u64::MAX)?),
+    key!("exchange_types.local_random.enabled", "true", "Whether `x-local-random` exchanges may be declared",
+        |c, s| c.local_random_enabled = s.boolean()?),
+    key!("event_exchange.vhost", "the default vhost", "Vhost of `amq.rabbitmq.event`",
+        |c, s| c.event_vhost = Some(s.name()?)),
+
+    key!("connection_max", "infinity", "Connections to the node",
+        |c, s| c.limits.connections = s.limit(0)?),
+    key!("channel_max_per_node", "infinity", "Channels over all connections",
+        |c, s| c.limits.channels = s.limit(1)?),
+    key!("consumer_max_per_channel", "infinity", "Consumers on a channel",
+        |c, s| c.limits.consumers_per_channel = s.limit(1)?),
+    key!("cluster_queue_limit", "infinity", "Queues over all vhosts",
+        |c, s| c.limits.queues = s.limit(1)?),
+    key!("cluster_exchange_limit", "infinity", "Exchanges over all vhosts",
+        |c, s| c.limits.exchanges = s.limit(0)?),
+    key!("vhost_max", "infinity", "Vhosts",
+        |c, s| c.limits.vhosts = s.limit(0)?),
+    together("default_limits.vhosts.*.pattern default_limits.vhosts.*.max_connections default_limits.vhosts.*.max_queues", "",
+        "Limits of a new vhost: the first, by name, whose pattern matches",
+        vhost_defaults::limits),
+    together(
+        "default_policies.operator.*.vhost_pattern default_policies.operator.*.queue_pattern
+         default_policies.operator.*.apply_to default_policies.operator.*.expires
+         default_policies.operator.*.message_ttl default_policies.operator.*.max_length
+         default_policies.operator.*.max_length_bytes default_policies.operator.*.max_in_memory_length
+         default_policies.operator.*.max_in_memory_bytes default_policies.operator.*.delivery_limit
+         default_policies.operator.*.classic_queues.queue_version", "",
+        "Operator policies of a new vhost; a pattern left out matches every name",
+        vhost_defaults::policies),
+
+    together("vm_memory_high_watermark.absolute vm_memory_high_watermark.relative", "0.6",
+        "Memory in use that blocks publishers: a size, or a share of all memory; the first key wins",
+        combined::memory_watermark),
+    together("disk_free_limit.absolute disk_free_limit.relative", "50MB",
+        "Free disk below which publishers block: a size, or a multiple of all memory; the first key wins",
+        combined::disk_free_limit),
+    key!("total_memory_available_override_value", "detected", "The size of all memory",
+        |c, s| c.alarms.total_memory_bytes = Some(s.alarm_size(1)?)),
 
     key!("warren.sync_before_confirm", "true", "`false` confirms before the sync, so a power cut can lose confirmed messages",
         |c, s| c.storage.sync_before_confirm = s.boolean()?),

@@ -7,6 +7,7 @@ mod reference;
 #[cfg(test)]
 mod tests;
 mod unsupported;
+mod vhost_defaults;
 
 pub use reference::key_reference;
 

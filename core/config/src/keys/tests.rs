@@ -1,4 +1,11 @@
-use crate::{AnonymousLogin, Config, ListenAddress, Listeners, MIB, key_reference};
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::{
+    AnonymousLogin, ApplyTo, Config, ListenAddress, Listeners, MIB, NodeLimits, QueueType, Queues,
+    Threshold, key_reference,
+};
 
 fn parse(text: &str) -> Config {
     Config::parse(text).unwrap()
@@ -79,13 +86,115 @@ fn a_key_that_is_unsafe_to_ignore_is_refused_unless_it_asks_for_what_warren_does
         "auth_mechanisms.1 = EXTERNAL",
         "auth_mechanisms.1 = PLAIN\nanonymous_login_user = a",
         "mqtt.proxy_protocol = true",
-        "default_queue_type = quorum",
+        "mqtt.durable_queue_type = quorum",
         "cluster_formation.classic_config.nodes.1 = rabbit@b",
     ] {
         assert!(error(text).contains("unsafe"), "{text}");
     }
     let same = "listeners.ssl = none\nauth_backends.1 = internal\ndefault_queue_type = classic";
     assert_eq!(parse(same), Config::default());
+}
+
+#[test]
+fn queue_and_exchange_keys_take_effect() {
+    let config = parse(
+        "default_queue_type = rabbit_quorum_queue\nqueue_types.classic.enabled = false
+         quorum_queue.property_equivalence.relaxed_checks_on_redeclaration = true
+         warren.parking = false\nwarren.parked_max_size = 1KB\nwarren.dead_letter_max_size = 2KB
+         exchange_types.local_random.enabled = false\nevent_exchange.vhost = v",
+    );
+    let queues = Queues {
+        default_type: QueueType::Quorum,
+        relaxed_quorum_checks: true,
+        classic_enabled: false,
+        quorum_enabled: true,
+        parking: false,
+        parked_max_bytes: 1024,
+        dead_letter_max_bytes: 2048,
+    };
+    assert_eq!(config.queues, queues);
+    assert_eq!((config.local_random_enabled, config.event_vhost.as_deref()), (false, Some("v")));
+    assert!(config.warnings.is_empty());
+    assert!(error("default_queue_type = stream").contains("no streams"));
+}
+
+#[test]
+fn a_limit_or_the_consumer_timeout_is_a_number_or_infinity() {
+    let config = parse(
+        "connection_max = 0\nchannel_max_per_node = 2\nconsumer_max_per_channel = 3
+         cluster_queue_limit = 4\ncluster_exchange_limit = 5\nvhost_max = infinity
+         consumer_timeout = 31622400000",
+    );
+    let limits = NodeLimits {
+        connections: Some(0),
+        channels: Some(2),
+        consumers_per_channel: Some(3),
+        queues: Some(4),
+        exchanges: Some(5),
+        vhosts: None,
+    };
+    assert_eq!(config.limits, limits);
+    assert_eq!(config.consumer_timeout, Some(Duration::from_millis(31_622_400_000)));
+    assert_eq!(parse("consumer_timeout = infinity").consumer_timeout, None);
+    for text in ["consumer_timeout = 0", "cluster_queue_limit = 0", "vhost_max = -1"] {
+        assert!(error(text).contains("expected infinity, or"), "{text}");
+    }
+}
+
+#[test]
+fn an_absolute_threshold_beats_a_relative_one_with_a_warning() {
+    let config = parse(
+        "vm_memory_high_watermark.absolute = 2GB\nvm_memory_high_watermark.relative = 0.4
+         disk_free_limit.relative = 1.5\ntotal_memory_available_override_value = 4Gi",
+    );
+    assert_eq!(config.alarms.memory_watermark, Threshold::Bytes(2_000_000_000));
+    assert_eq!(config.alarms.disk_free_limit, Threshold::ShareOfMemory(1.5));
+    assert_eq!(config.alarms.total_memory_bytes, Some(4 << 30));
+    assert!(config.warnings[0].contains("relative: ignored"));
+}
+
+#[test]
+fn a_share_of_memory_is_a_finite_number_and_the_watermark_at_most_one() {
+    let config = parse("vm_memory_high_watermark.relative = 60");
+    assert_eq!(config.alarms.memory_watermark, Threshold::ShareOfMemory(1.0));
+    assert_eq!(config.warnings.len(), 1);
+    for share in ["NaN", "inf", "-0.1", "0,6", "60%"] {
+        assert!(error(&format!("disk_free_limit.relative = {share}")).contains("such as 0.6"));
+    }
+}
+
+#[test]
+fn default_limits_are_ordered_by_id() {
+    let config = parse(
+        "default_limits.vhosts.b.max_queues = 2
+         default_limits.vhosts.a.pattern = ^a\ndefault_limits.vhosts.a.max_connections = 1",
+    );
+    let defaults = config.vhost_defaults.iter();
+    let read: Vec<_> =
+        defaults.map(|d| (&*d.pattern, d.limits.connections, d.limits.queues)).collect();
+    assert_eq!(read, [("^a", Some(1), None), (".*", None, Some(2))]);
+}
+
+#[test]
+fn a_default_policy_takes_units_and_one_that_sets_nothing_warns() {
+    let fields = [
+        "p.vhost_pattern = ^v",
+        "p.apply_to = queues",
+        "p.expires = 1h",
+        "p.max_length_bytes = 1KB",
+        "p.classic_queues.queue_version = 2",
+        "empty.queue_pattern = q",
+    ];
+    let config =
+        parse(&fields.map(|field| format!("default_policies.operator.{field}\n")).concat());
+    let [default] = &config.default_policies[..] else { panic!("expected one policy") };
+    let policy = &default.policy;
+    assert_eq!((&*default.vhost_pattern, &*policy.name, &*policy.pattern), ("^v", "p", ".*"));
+    assert_eq!(policy.apply_to, ApplyTo::Queues);
+    let definition = json!({"expires": 3_600_000, "max-length-bytes": 1024, "queue-version": 2});
+    assert_eq!(json!(policy.definition), definition);
+    assert!(config.warnings[0].contains("sets nothing"));
+    assert!(error("default_policies.operator.p.max_lenght = 1").ends_with("p.max_length?"));
 }
 
 #[test]

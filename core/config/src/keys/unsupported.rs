@@ -18,14 +18,8 @@ pub(super) const REFUSED: &[Key] = &[
         "proxy_protocol mqtt.proxy_protocol stomp.proxy_protocol web_stomp.proxy_protocol"),
     refuse("warren does not form clusters", &["classic_config", "classic", "rabbit_peer_discovery_classic_config"],
         "cluster_formation.peer_discovery_backend cluster_formation.classic_config.nodes.*"),
-    refuse("warren has classic queues only", &["classic", "rabbit_classic_queue"],
-        "default_queue_type mqtt.durable_queue_type"),
-    refuse("warren cannot turn classic queues off", &["true"],
-        "queue_types.classic.enabled"),
-    refuse("warren does not enforce this limit", &["infinity"],
-        "connection_max ranch_connection_max channel_max_per_node consumer_max_per_channel vhost_max
-         cluster_queue_limit cluster_exchange_limit web_stomp.max_connections default_limits.**"),
-    refuse("warren has no policies", &[], "default_policies.**"),
+    refuse("MQTT sessions use classic queues", &["classic", "rabbit_classic_queue"], "mqtt.durable_queue_type"),
+    refuse("warren does not enforce this limit", &["infinity"], "ranch_connection_max web_stomp.max_connections"),
     refuse("warren does not detect a reset", &["false"], "prevent_startup_if_node_was_reset"),
     refuse("STOMP topics always use amq.topic", &["amq.topic"], "stomp.default_topic_exchange"),
     refuse("a STOMP NACK requeues by default", &["true"], "stomp.default_nack_requeue"),
@@ -44,14 +38,14 @@ pub(super) const IGNORED: &[Key] = &[
     warn("warren does not set this socket option", &["none"],
         "tcp_listen_options tcp_listen_options.** mqtt.tcp_listen_options mqtt.tcp_listen_options.**
          stomp.tcp_listen_options stomp.tcp_listen_options.** web_stomp.ws_opts.*"),
-    warn("warren has no memory or disk alarms", &[],
-        "vm_memory_high_watermark.* vm_memory_high_watermark_paging_ratio vm_memory_calculation_strategy
-         memory_monitor_interval total_memory_available_override_value disk_free_limit.*"),
+    warn("warren measures and frees memory in its own way", &[],
+        "vm_memory_high_watermark_paging_ratio vm_memory_calculation_strategy memory_monitor_interval"),
+    warn("events are published in AMQP 0-9-1 form", &["amqp_0_9_1"], "event_exchange.protocol"),
     warn("warren always logs to the console", &["true"], "log.console"),
     warn("warren logs plain text to the console, at one level", &["false"], "log.**"),
     warn("warren does not have this plugin", &[],
         "management.** management_agent.** http_dispatch.** prometheus.** stream.** web_mqtt.** shovel.**
-         federation.** event_exchange.** tracing.** trust_store.** aws.** auth_cache.** auth_http.**
+         federation.** tracing.** trust_store.** aws.** auth_cache.** auth_http.**
          auth_ldap.** auth_oauth2.** collect_statistics collect_statistics_interval"),
     warn("it only matters with TLS", &["none"],
         "ssl_options ssl_options.** ssl_handshake_timeout ssl_allow_poodle_attack ssl_cert_login_from
@@ -61,15 +55,16 @@ pub(super) const IGNORED: &[Key] = &[
     warn("it only matters in a cluster", &[],
         "cluster_formation.** cluster_partition_handling cluster_partition_handling.** cluster_keepalive_interval
          queue_leader_locator queue_master_locator mirroring_sync_batch_size mirroring_sync_max_throughput
-         quorum_queue.** raft.**"),
+         quorum_queue.** raft.** default_policies.operator.*.classic_queues.ha_mode
+         default_policies.operator.*.classic_queues.ha_params default_policies.operator.*.classic_queues.ha_sync_mode"),
     warn("warren does not have this feature", &["false"],
         "reverse_dns_lookups definitions.skip_if_unchanged definitions.hashing.algorithm default_users.**
          message_interceptors.** mqtt.message_interceptors.** mqtt.sparkplug mqtt.topic_alias_maximum
          mqtt.retained_message_store mqtt.retained_message_store_dets_sync_interval stomp.implicit_connect
-         stomp.hide_server_info queue_types.*.enabled exchange_types.** session_max_per_connection
+         stomp.hide_server_info queue_types.stream.enabled session_max_per_connection
          link_max_per_session runtime_parameters.limits.* cluster_tags.* node_tags.* product.* motd_file"),
     warn("warren does not have this timeout", &["infinity"],
-        "consumer_timeout mqtt.max_session_expiry_interval_seconds mqtt.subscription_ttl"),
+        "mqtt.max_session_expiry_interval_seconds mqtt.subscription_ttl"),
     warn("handshake_timeout covers every protocol", &[], "mqtt.login_timeout stomp.login_timeout"),
     warn("an unauthorised MQTT client is always disconnected", &["true"], "mqtt.disconnect_on_unauthorized"),
 ];

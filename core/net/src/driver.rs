@@ -7,6 +7,7 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
+use tokio::io::ReadBuf;
 use tokio::time::{Sleep, sleep_until, timeout};
 use warren_broker::{Event, Outcome};
 
@@ -28,6 +29,9 @@ const ROUNDS_PER_TURN: usize = 2;
 
 /// How long a closing connection has to take the last bytes and hang up.
 const LINGER: Duration = Duration::from_secs(2);
+
+/// A closing connection that sends more than this is cut off.
+const LINGER_BYTES: usize = 32 << 20;
 
 /// Serves a connection with `protocol` until either side ends it.
 pub fn drive<P: Protocol>(accepted: Accepted, protocol: P) -> Serving {
@@ -273,14 +277,15 @@ impl<P: Protocol> Driver<P> {
                 return Ok(());
             }
             poll_fn(|context| transport.poll_finish(context)).await?;
+            let mut discarded = 0;
             poll_fn(|context| {
-                let mut discard = || {
-                    input.poll_read(
-                        |buffer| transport.poll_read(context, buffer),
-                        |bytes| *bytes = &[],
-                    )
-                };
-                while ready!(discard())?.0 != Arrival::End {}
+                while discarded < LINGER_BYTES {
+                    let read = |buffer: &mut ReadBuf<'_>| transport.poll_read(context, buffer);
+                    match ready!(input.poll_read(read, |bytes| std::mem::take(bytes).len()))? {
+                        (Arrival::End, _) => break,
+                        (_, len) => discarded += len,
+                    }
+                }
                 Poll::<std::io::Result<()>>::Ready(Ok(()))
             })
             .await

@@ -177,7 +177,8 @@ mod tests {
         let body: Vec<u8> = (0..30_000u32).map(|n| (n % 251) as u8).collect();
         let message = Message::new(&Envelope::default(), &body);
         for step in [1, 7, 8192, 10_003, 100_000] {
-            let (mut output, mut expected, mut sent) = (Output::default(), Vec::new(), Vec::new());
+            let (mut output, mut expected, mut sent) =
+                (Output::default(), Vec::new(), Vec::<u8>::new());
             for (text, part) in
                 [("one", 0..10_000), ("", 10_000..20_000), ("three", 5..9), ("four", 0..9000)]
             {

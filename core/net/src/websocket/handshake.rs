@@ -1,6 +1,5 @@
 //! The HTTP upgrade: path, origin and subprotocol.
 
-use bytes::Bytes;
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite;
 use tokio_tungstenite::tungstenite::handshake::server::{ErrorResponse, Request, Response};
@@ -9,11 +8,8 @@ use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use warren_broker::Locality;
 
-use super::corked::Corked;
 use super::{WebSocket, WebSocketOptions};
 use crate::{Peer, locality};
-
-const READ_BUFFER_BYTES: usize = 4 << 10;
 
 /// Upgrades the connection, and marks `peer` remote if the request is not local.
 #[allow(clippy::result_large_err, reason = "tungstenite fixes the callback's type")]
@@ -22,11 +18,6 @@ pub(crate) async fn accept(
     options: &WebSocketOptions,
     peer: &mut Peer,
 ) -> Result<WebSocket, tungstenite::Error> {
-    let config = WebSocketConfig::default()
-        .read_buffer_size(READ_BUFFER_BYTES)
-        .write_buffer_size(0)
-        .max_frame_size(Some(options.max_message_bytes))
-        .max_message_size(Some(options.max_message_bytes));
     let answer = |request: &Request, mut response: Response| {
         if request.uri().path() != options.path {
             return Err(refusal(StatusCode::NOT_FOUND));
@@ -44,17 +35,10 @@ pub(crate) async fn accept(
         }
         Ok(response)
     };
-    let stream =
-        tokio_tungstenite::accept_hdr_async_with_config(Corked::new(stream), answer, Some(config))
-            .await?;
-    Ok(WebSocket {
-        stream,
-        prefer_text: options.prefer_text,
-        unread: Bytes::new(),
-        has_ended: false,
-        wants_ping: false,
-        needs_flush: false,
-    })
+    // A request with bytes behind it is refused, so nothing is lost with the library's buffer.
+    let config = Some(WebSocketConfig::default().read_buffer_size(0));
+    let upgraded = tokio_tungstenite::accept_hdr_async_with_config(stream, answer, config).await?;
+    Ok(WebSocket::new(upgraded.into_inner(), options))
 }
 
 fn choose_subprotocol(request: &Request, known: &[&'static str]) -> Option<&'static str> {

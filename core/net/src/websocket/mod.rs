@@ -1,22 +1,29 @@
-//! WebSocket as a transport.
+//! WebSocket as a transport. A batch costs one read and one write, and an idle connection holds
+//! no buffer.
 
-mod corked;
 mod handshake;
+mod incoming;
 
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use bytes::Bytes;
-use futures_util::{Sink, Stream};
-use tokio::io::ReadBuf;
-use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::{self, Message, Utf8Bytes};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 
 use crate::Output;
 use crate::transport::Arrival;
-use corked::Corked;
 pub(crate) use handshake::accept;
+use incoming::Incoming;
+
+/// Reading pauses while this much of pongs is unsent, or a client that never reads could pile
+/// them up.
+const MAX_PONG_BYTES: usize = 1 << 20;
+
+/// What the header of a frame under 64 KiB takes at most.
+const USUAL_HEADER_BYTES: usize = 4;
 
 /// How a protocol is carried in WebSocket.
 #[derive(Clone, Debug)]
@@ -34,53 +41,57 @@ pub struct WebSocketOptions {
 }
 
 pub(crate) struct WebSocket {
-    stream: WebSocketStream<Corked>,
+    stream: TcpStream,
     prefer_text: bool,
-    /// The part of a message that did not fit the last read.
-    unread: Bytes,
-    /// The end or fault that was met behind the bytes of the last read.
-    has_ended: bool,
+    incoming: Incoming,
+    /// Whole frames, of which the first `sent` bytes have left.
+    outgoing: Vec<u8>,
+    sent: usize,
+    pong_bytes: usize,
     wants_ping: bool,
-    needs_flush: bool,
+    /// Our close frame is written, and what still arrives is of no interest.
+    is_finished: bool,
 }
 
 impl WebSocket {
+    fn new(stream: TcpStream, options: &WebSocketOptions) -> Self {
+        Self {
+            stream,
+            prefer_text: options.prefer_text,
+            incoming: Incoming::new(options.max_message_bytes),
+            outgoing: Vec::new(),
+            sent: 0,
+            pong_bytes: 0,
+            wants_ping: false,
+            is_finished: false,
+        }
+    }
+
     pub(crate) fn poll_read(
         &mut self,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<Arrival>> {
-        /// Bounds one read of a client that sends nothing but empty messages.
-        const MAX_MESSAGES: usize = 4096;
-        let mut arrival = None;
-        for _ in 0..MAX_MESSAGES {
-            if !self.unread.is_empty() {
-                buffer.put_slice(&self.unread.split_to(self.unread.len().min(buffer.remaining())));
-                arrival = Some(Arrival::Bytes);
-            }
-            if buffer.remaining() == 0 || self.has_ended {
-                break;
-            }
-            match Pin::new(&mut self.stream).poll_next(context) {
-                Poll::Pending => break,
-                Poll::Ready(Some(Ok(message @ (Message::Text(_) | Message::Binary(_))))) => {
-                    self.unread = message.into_data();
-                }
-                Poll::Ready(Some(Ok(Message::Close(_))) | None) => self.has_ended = true,
-                Poll::Ready(Some(Ok(_))) => {}
-                Poll::Ready(Some(Err(error))) => {
-                    tracing::debug!("a WebSocket failed: {error}");
-                    self.has_ended = true;
-                }
-            }
-            arrival = arrival.or(Some(Arrival::Pong));
+        if !self.is_finished
+            && let Some(arrival) = self.unwrap(buffer)
+        {
+            return Poll::Ready(Ok(arrival));
         }
-        match arrival {
-            Some(Arrival::Bytes) => Poll::Ready(Ok(Arrival::Bytes)),
-            _ if self.has_ended => Poll::Ready(Ok(Arrival::End)),
-            Some(other) => Poll::Ready(Ok(other)),
-            None => Poll::Pending,
+        if self.pong_bytes > MAX_PONG_BYTES {
+            ready!(self.poll_flush(context))?;
         }
+        let start = buffer.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        Poll::Ready(Ok(match &buffer.filled()[start..] {
+            [] => Arrival::End,
+            _ if self.is_finished => Arrival::Bytes,
+            frames => {
+                self.incoming.push(frames);
+                buffer.set_filled(start);
+                // Part of a message is as good a sign of life as a pong.
+                self.unwrap(buffer).unwrap_or(Arrival::Pong)
+            }
+        }))
     }
 
     pub(crate) fn poll_write(
@@ -91,17 +102,16 @@ impl WebSocket {
         // Taking nothing more until the last batch has left passes back-pressure on.
         ready!(self.poll_flush(context))?;
         if std::mem::take(&mut self.wants_ping) {
-            self.send(Message::Ping(Bytes::new()))?;
+            self.put_frame(OpCode::Control(Control::Ping), &[]);
         }
         if !output.is_empty() {
-            let (bytes, ends) = output.take_frames();
-            let (bytes, mut start) = (Bytes::from(bytes), 0);
-            self.stream.get_mut().reserve(bytes.len() + ends.len() * 4);
+            let ((bytes, ends), mut start) = (output.take_frames(), 0);
+            self.outgoing.reserve(bytes.len() + ends.len() * USUAL_HEADER_BYTES);
             for end in ends {
-                let frame = bytes.slice(std::mem::replace(&mut start, end)..end);
-                let text =
-                    self.prefer_text.then(|| Utf8Bytes::try_from(frame.clone()).ok()).flatten();
-                self.send(text.map_or(Message::Binary(frame), Message::Text))?;
+                let payload = &bytes[std::mem::replace(&mut start, end)..end];
+                let is_text = self.prefer_text && str::from_utf8(payload).is_ok();
+                let kind = if is_text { Data::Text } else { Data::Binary };
+                self.put_frame(OpCode::Data(kind), payload);
             }
         }
         self.poll_flush(context)
@@ -112,22 +122,41 @@ impl WebSocket {
     }
 
     pub(crate) fn poll_finish(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_close(context).map_err(io::Error::other)
+        if !std::mem::replace(&mut self.is_finished, true) {
+            let status = u16::from(self.incoming.end().unwrap_or(CloseCode::Normal));
+            self.put_frame(OpCode::Control(Control::Close), &status.to_be_bytes());
+        }
+        ready!(self.poll_flush(context))?;
+        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 
-    /// Needs no wait for readiness, since the cork takes every write.
-    fn send(&mut self, message: Message) -> io::Result<()> {
-        self.needs_flush = true;
-        Pin::new(&mut self.stream).start_send(message).map_err(io::Error::other)
+    /// What the frames that have arrived amount to, if anything.
+    fn unwrap(&mut self, buffer: &mut ReadBuf<'_>) -> Option<Arrival> {
+        let (filled, outgoing) = (buffer.filled().len(), self.outgoing.len());
+        self.incoming.unwrap(buffer, &mut self.outgoing);
+        self.pong_bytes += self.outgoing.len() - outgoing;
+        if buffer.filled().len() > filled {
+            Some(Arrival::Bytes)
+        } else {
+            self.incoming.end().map(|_| Arrival::End)
+        }
+    }
+
+    #[inline]
+    fn put_frame(&mut self, opcode: OpCode, payload: &[u8]) {
+        let header = FrameHeader { opcode, ..FrameHeader::default() };
+        header
+            .format(payload.len() as u64, &mut self.outgoing)
+            .expect("a vector takes every write");
+        self.outgoing.extend_from_slice(payload);
     }
 
     fn poll_flush(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if self.needs_flush || self.stream.get_ref().has_unsent() {
-            let flushed: Result<_, tungstenite::Error> =
-                ready!(Pin::new(&mut self.stream).poll_flush(context));
-            flushed.map_err(io::Error::other)?;
-            self.needs_flush = false;
+        while self.sent < self.outgoing.len() {
+            let unsent = &self.outgoing[self.sent..];
+            self.sent += ready!(Pin::new(&mut self.stream).poll_write(context, unsent))?;
         }
+        (self.outgoing, self.sent, self.pong_bytes) = (Vec::new(), 0, 0);
         Poll::Ready(Ok(()))
     }
 }

@@ -1,7 +1,7 @@
 """What is particular to STOMP over WebSocket."""
 
 import pytest
-from websocket import ABNF, WebSocketBadStatusException
+from websocket import ABNF, STATUS_NORMAL, WebSocketBadStatusException
 
 from support.samples import EVERY_BYTE
 from support.stomp import StompClient
@@ -41,3 +41,19 @@ def test_the_frame_type_suits_the_body(client, name, body, opcode):
     client.write("SEND", {"destination": f"/topic/{name}"}, body)
     assert client.next().body == body
     assert client.transport.last_opcode == opcode
+
+
+@pytest.mark.warren_only
+def test_pongs_keep_a_page_alive_whose_heart_beats_have_stalled(broker):
+    with StompClient(WebSocket(broker)) as client:
+        client.connect(headers={"heart-beat": "1000,0"})
+        # The library answers each ping. Four take longer than silence is borne.
+        for _ in range(4):
+            assert client.transport.websocket.recv_data(control_frame=True)[0] == ABNF.OPCODE_PING
+        client.disconnect()
+
+
+def test_a_close_is_answered_with_a_close(client):
+    client.transport.websocket.send_close()
+    frame = client.transport.websocket.recv_frame()
+    assert (frame.opcode, int.from_bytes(frame.data[:2])) == (ABNF.OPCODE_CLOSE, STATUS_NORMAL)

@@ -47,8 +47,8 @@ class StompClient:
     def __exit__(self, *_):
         self.transport.sock.close()
 
-    def try_connect(self, login=("guest", "guest"), command="CONNECT"):
-        headers = {"accept-version": "1.2", "host": "/"}
+    def try_connect(self, login=("guest", "guest"), command="CONNECT", headers=None):
+        headers = {"accept-version": "1.2", "host": "/"} | (headers or {})
         if login:
             headers |= {"login": login[0], "passcode": login[1]}
         self.write(command, headers)
@@ -83,10 +83,11 @@ class StompClient:
     def send(self, destination, body, headers=None):
         self.request("SEND", {"destination": destination} | (headers or {}), body)
 
-    def subscribe(self, destination, ack="auto"):
-        subscription = f"sub-{next(self._ids)}"
-        self.request("SUBSCRIBE", {"destination": destination, "id": subscription, "ack": ack})
-        return subscription
+    def subscribe(self, destination, ack="auto", headers=None):
+        defaults = {"destination": destination, "id": f"sub-{next(self._ids)}", "ack": ack}
+        headers = defaults | (headers or {})
+        self.request("SUBSCRIBE", headers)
+        return headers["id"]
 
     def next(self):
         frame = self._messages.popleft() if self._messages else self.read()

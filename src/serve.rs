@@ -32,6 +32,7 @@ pub fn run(config_file: Option<&Path>, data_dir: Option<&Path>) -> Result<(), Bo
         DataDir::claim(&path::absolute(warren_config::data_dir(data_dir, &environment)?)?)?;
     let admin_socket = AdminSocket::bind(data_dir.path())?;
     let broker = Broker::open(config, data_dir.path(), Arc::new(OsDisk), Arc::new(SystemClock))?;
+    broker.start_housekeeping()?;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().thread_name("worker").enable_all().build()?;
     let served = runtime.block_on(serve(&broker, &admin_socket, data_dir.path()));

@@ -1,6 +1,7 @@
 //! `warren ctl`: rabbitmqctl's verbs, output and exit codes.
 
 mod node;
+mod status;
 mod table;
 mod verb;
 

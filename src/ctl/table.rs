@@ -22,16 +22,22 @@ impl Table {
             .map(|name| name.as_ref().trim().to_owned())
             .filter(|name| !name.is_empty())
             .collect();
-        let fields = |row: &R| serde_json::to_value(row).unwrap_or_default();
-        let known = fields(&R::default());
+        let known = serde_json::to_value(R::default()).unwrap_or_default();
         if let Some(unknown) = columns.iter().find(|name| known.get(name).is_none()) {
             let known: Vec<&str> =
                 known.as_object().into_iter().flatten().map(|(name, _)| &**name).collect();
             let text = format!("Info key(s) {unknown} are not supported; use {}", known.join(", "));
             return Err(Failure { status: USAGE, text });
         }
+        Ok(Self::of(rows, &columns))
+    }
+
+    /// Like [`Self::select`], for columns that are known to exist.
+    pub fn of(rows: &[impl Serialize], columns: &[impl AsRef<str>]) -> Self {
+        let columns: Vec<String> = columns.iter().map(|name| name.as_ref().into()).collect();
+        let fields = |row| serde_json::to_value(row).unwrap_or_default();
         let cells = |row: Value| columns.iter().map(|name| row[name].clone()).collect();
-        Ok(Self { rows: rows.iter().map(fields).map(cells).collect(), columns })
+        Self { rows: rows.iter().map(fields).map(cells).collect(), columns }
     }
 
     /// As in rabbitmqctl, a table with no rows has no header either.

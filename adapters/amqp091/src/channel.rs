@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use slab::Slab;
-use warren_broker::ChannelId;
+use warren_broker::{ChannelId, ChannelPermit};
 
 use crate::publish::Publisher;
 
@@ -20,6 +20,7 @@ pub(crate) struct Channel {
     pub(crate) prefetch: u16,
     /// An empty queue name stands for this.
     pub(crate) last_declared_queue: Option<Arc<str>>,
+    _permit: ChannelPermit,
 }
 
 /// Clients pick any numbers, and the session wants small ones.
@@ -36,7 +37,7 @@ impl Channels {
         self.by_id.len()
     }
 
-    pub(crate) fn open(&mut self, number: u16) {
+    pub(crate) fn open(&mut self, number: u16, permit: ChannelPermit) {
         let entry = self.by_id.vacant_entry();
         let id = entry.key() as ChannelId;
         self.ids.insert(number, id);
@@ -47,6 +48,7 @@ impl Channels {
             publisher: Publisher::default(),
             prefetch: 0,
             last_declared_queue: None,
+            _permit: permit,
         });
     }
 

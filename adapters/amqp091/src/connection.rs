@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use warren_broker::{ChannelId, Confirm, Delivery, Eviction, Outcome, Session};
+use warren_broker::{ChannelId, Confirm, Delivery, Eviction, Outcome, Overdue, Session};
 use warren_message::{Message, convert};
 use warren_net::{CloseReason, Connection, Handover, Output, Protocol};
 
@@ -12,7 +12,8 @@ use crate::codec::{
     Method, MethodId, Reply, put_content, put_deliver,
 };
 use crate::fault::{
-    CHANNEL_ERROR, CONNECTION_FORCED, FRAME_ERROR, Fault, NOT_ALLOWED, UNEXPECTED_FRAME,
+    CHANNEL_ERROR, CONNECTION_FORCED, FRAME_ERROR, Fault, NOT_ALLOWED, PRECONDITION_FAILED,
+    UNEXPECTED_FRAME,
 };
 use crate::handshake::{Phase, Terms};
 use crate::publish::{Publisher, confirm_reply};
@@ -39,6 +40,8 @@ pub(crate) struct Request {
 enum Next {
     Frame,
     Request,
+    /// It comes again when an alarm has cleared.
+    Wait,
 }
 
 impl Protocol for Client {
@@ -79,9 +82,13 @@ impl Protocol for Client {
                     connection,
                 );
             }
-            *input = rest;
+            let unparsed = std::mem::replace(input, rest);
             match self.take_frame(head, payload, rest.len(), now_ms, connection) {
                 Ok(Next::Frame) => {}
+                Ok(Next::Wait) => {
+                    *input = unparsed;
+                    break;
+                }
                 Ok(Next::Request) => {
                     return Some(Request { channel: head.channel, payload: payload.into() });
                 }
@@ -125,6 +132,21 @@ impl Protocol for Client {
         }
     }
 
+    fn blocked(&mut self, reason: Option<&str>, output: &mut Output) {
+        if self.terms.wants_blocked_notices {
+            reason.map_or(Reply::Unblocked, |reason| Reply::Blocked { reason }).put(output, 0);
+        }
+    }
+
+    fn overdue(&mut self, Overdue { channel, timeout_ms }: Overdue, connection: &mut Connection) {
+        let number = self.channels.by_id(channel).number;
+        let fault = PRECONDITION_FAILED.because(format_args!(
+            "delivery acknowledgement on channel {number} timed out. Timeout value used: \
+             {timeout_ms} ms. This timeout value can be configured, see consumers doc guide to learn more"
+        ));
+        self.fail(number, &fault, MethodId::default(), connection);
+    }
+
     fn heartbeat(&mut self, output: &mut Output) {
         output.bytes().extend_from_slice(HEARTBEAT_FRAME);
     }
@@ -164,13 +186,14 @@ impl Client {
         };
         match head.kind {
             METHOD => return take_method(channel, payload, session),
-            CONTENT_HEADER => channel.publisher.take_header(payload, arrived, session, now_ms)?,
+            CONTENT_HEADER => {
+                channel.publisher.take_header(payload, arrived, channel.id, session, now_ms)?
+            }
             BODY => channel.publisher.take_body(payload)?,
             _ => return Err(unknown_frame(head)),
         }
         if let Some(returned) = channel.publisher.finish(channel.id, session)? {
-            Reply::NoRoute(&returned).put(output, head.channel);
-            self.terms.put_content(output, head.channel, &returned);
+            self.terms.put_return(output, head.channel, &returned);
         }
         Ok(Next::Frame)
     }
@@ -233,8 +256,10 @@ impl Client {
                 "number of channels opened ({open}) has reached the negotiated channel_max ({max})"
             )));
         }
-        self.channels.open(number);
-        Reply::ChannelOpenOk.put(&mut connection.output, number);
+        if let Some(session) = &connection.session {
+            self.channels.open(number, session.admit_channel()?);
+            Reply::ChannelOpenOk.put(&mut connection.output, number);
+        }
         Ok(())
     }
 
@@ -278,6 +303,11 @@ impl Client {
 }
 
 impl Terms {
+    pub(crate) fn put_return(&self, output: &mut Output, channel: u16, message: &Message) {
+        Reply::NoRoute(message).put(output, channel);
+        self.put_content(output, channel, message);
+    }
+
     #[inline]
     pub(crate) fn put_content(&self, output: &mut Output, channel: u16, message: &Message) {
         let properties = convert::amqp091_properties(message);
@@ -294,6 +324,7 @@ fn take_method(
 ) -> Result<Next, Fault> {
     channel.publisher.check_awaits_method()?;
     match Method::decode(payload)? {
+        Method::Publish(_) if session.must_wait_to_publish() => return Ok(Next::Wait),
         Method::Publish(publish) => channel.publisher.start(publish)?,
         Method::Ack { tag, multiple } => {
             session.settle(channel.id, tag, multiple, Outcome::Accepted)?
@@ -301,6 +332,10 @@ fn take_method(
         Method::Nack { tag, multiple, requeue } => {
             let outcome = if requeue { Outcome::Requeued } else { Outcome::Rejected };
             session.settle(channel.id, tag, multiple, outcome)?;
+        }
+        Method::Reject { tag, requeue } => {
+            let outcome = if requeue { Outcome::Failed } else { Outcome::Rejected };
+            session.settle(channel.id, tag, false, outcome)?;
         }
         _ => return Ok(Next::Request),
     }

@@ -55,7 +55,7 @@ impl From<Error> for Fault {
             ErrorKind::AccessRefused | ErrorKind::NoSuchUser => ACCESS_REFUSED,
             ErrorKind::NotFound => NOT_FOUND,
             ErrorKind::ResourceLocked => RESOURCE_LOCKED,
-            ErrorKind::PreconditionFailed => PRECONDITION_FAILED,
+            ErrorKind::PreconditionFailed | ErrorKind::Invalid => PRECONDITION_FAILED,
             ErrorKind::NotAllowed => NOT_ALLOWED,
             ErrorKind::NotImplemented => NOT_IMPLEMENTED,
             ErrorKind::Internal => INTERNAL_ERROR,

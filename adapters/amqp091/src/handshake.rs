@@ -20,13 +20,16 @@ const HANDSHAKE_FRAME_MAX: usize = 64 << 10;
 /// What a frame may hold beyond the largest message, if `frame_max` is unlimited.
 const UNLIMITED_FRAME_SLACK: usize = 128 << 10;
 
-const CAPABILITIES: [&str; 6] = [
+const CAPABILITIES: [&str; 9] = [
     "publisher_confirms",
     "exchange_exchange_bindings",
     "basic.nack",
     "consumer_cancel_notify",
+    "connection.blocked",
+    "consumer_priorities",
     "authentication_failure_close",
     "per_consumer_qos",
+    "direct_reply_to",
 ];
 
 /// What the connection waits for.
@@ -47,11 +50,17 @@ pub(crate) struct Terms {
     pub(crate) frame_max: usize,
     pub(crate) channel_max: u16,
     pub(crate) wants_cancel_notices: bool,
+    pub(crate) wants_blocked_notices: bool,
 }
 
 impl Default for Terms {
     fn default() -> Self {
-        Self { frame_max: HANDSHAKE_FRAME_MAX, channel_max: 0, wants_cancel_notices: false }
+        Self {
+            frame_max: HANDSHAKE_FRAME_MAX,
+            channel_max: 0,
+            wants_cancel_notices: false,
+            wants_blocked_notices: false,
+        }
     }
 }
 
@@ -84,6 +93,7 @@ impl Client {
             (Method::StartOk { properties, mechanism, response }, Phase::StartOk) => {
                 self.terms.wants_cancel_notices =
                     has_capability(properties, "consumer_cancel_notify");
+                self.terms.wants_blocked_notices = has_capability(properties, "connection.blocked");
                 self.phase = Phase::TuneOk(log_in(mechanism, response, connection).await?);
                 let offer = &connection.broker.config().amqp;
                 let (channel_max, frame_max, heartbeat_seconds) =
@@ -107,7 +117,7 @@ impl Client {
                 connection.set_heartbeat(heartbeat(heartbeat_seconds));
             }
             (Method::ConnectionOpen { vhost }, Phase::Open(identity)) => {
-                connection.open_session(identity.clone(), vhost).await?;
+                connection.open_session(identity.clone(), vhost).await?.enforce_consumer_timeout();
                 self.phase = Phase::Running;
                 Reply::ConnectionOpenOk.put(&mut connection.output, 0);
             }

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use warren_broker::{ChannelId, Confirm, Routing, Session, Token};
+use warren_broker::{ChannelId, Confirm, DIRECT_REPLY_TO, Routing, Session, Token};
 use warren_message::wire::{Malformed, same_bytes};
 use warren_message::{Envelope, Message, MessageBuilder, Properties};
 
@@ -16,8 +16,17 @@ pub(crate) struct Publisher {
     exchange: String,
     key: Vec<u8>,
     mandatory: bool,
-    /// The number of the last publish, once confirms are on.
-    last_seq: Option<u64>,
+    mode: Mode,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Mode {
+    #[default]
+    Plain,
+    Confirms {
+        last_seq: u64,
+    },
+    Transactions,
 }
 
 #[derive(Default)]
@@ -29,8 +38,23 @@ enum Awaits {
 }
 
 impl Publisher {
-    pub(crate) fn select_confirms(&mut self) {
-        self.last_seq.get_or_insert(0);
+    pub(crate) fn select_confirms(&mut self) -> Result<(), Fault> {
+        match self.mode {
+            Mode::Plain => self.mode = Mode::Confirms { last_seq: 0 },
+            Mode::Confirms { .. } => {}
+            Mode::Transactions => {
+                return Err(PRECONDITION_FAILED.because("cannot switch from tx to confirm mode"));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn select_transactions(&mut self) -> Result<(), Fault> {
+        if let Mode::Confirms { .. } = self.mode {
+            return Err(PRECONDITION_FAILED.because("cannot switch from confirm to tx mode"));
+        }
+        self.mode = Mode::Transactions;
+        Ok(())
     }
 
     /// Refuses a method in the middle of a message.
@@ -64,7 +88,8 @@ impl Publisher {
         &mut self,
         payload: &[u8],
         arrived: usize,
-        session: &Session,
+        channel: ChannelId,
+        session: &mut Session,
         now_ms: u64,
     ) -> Result<(), Fault> {
         let header = ContentHeader::decode(payload)?;
@@ -74,12 +99,18 @@ impl Publisher {
         let properties = Properties::parse(header.properties)?;
         session.check_message_size(header.body_len)?;
         properties.user_id.map_or(Ok(()), |claimed| session.check_user_id(claimed))?;
+        let mut readdressed = None;
+        if properties.reply_to == Some(DIRECT_REPLY_TO.as_bytes()) {
+            let address = session.reply_address(channel)?;
+            Properties { reply_to: Some(address.as_bytes()), ..properties }
+                .write(readdressed.insert(Vec::new()));
+        }
         let envelope = Envelope {
             exchange: &self.exchange,
             routing_key: &self.key,
             received_at_ms: now_ms,
             ..properties
-                .envelope(header.properties)
+                .envelope(readdressed.as_deref().unwrap_or(header.properties))
                 .map_err(|error| PRECONDITION_FAILED.because(error))?
         };
         self.awaits =
@@ -111,15 +142,21 @@ impl Publisher {
             return Ok(None);
         }
         let Awaits::Body(builder) = mem::take(&mut self.awaits) else { return Ok(None) };
-        self.last_seq = self.last_seq.map(|seq| seq + 1);
-        Ok(
-            match session
-                .publish(builder.finish(), self.last_seq.map(|seq| Token { channel, seq }))?
-            {
-                Routing::Unroutable(message) if self.mandatory => Some(message),
-                _ => None,
-            },
-        )
+        let token = match &mut self.mode {
+            Mode::Plain => None,
+            Mode::Confirms { last_seq } => {
+                *last_seq += 1;
+                Some(Token { channel, seq: *last_seq })
+            }
+            Mode::Transactions => {
+                session.publish_at_commit(channel, builder.finish(), self.mandatory)?;
+                return Ok(None);
+            }
+        };
+        Ok(match session.publish(builder.finish(), token)? {
+            Routing::Unroutable(message) if self.mandatory => Some(message),
+            _ => None,
+        })
     }
 
     fn unexpected(&self) -> Fault {

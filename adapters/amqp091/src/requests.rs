@@ -134,8 +134,13 @@ impl Call<'_> {
             Method::Qos { prefetch_size: size @ 1.., .. } => {
                 return Err(NOT_IMPLEMENTED.because(format_args!("prefetch_size!=0 ({size})")));
             }
-            Method::Qos { prefetch_count, .. } => {
-                self.channel.prefetch = prefetch_count;
+            Method::Qos { prefetch_count, global, .. } => {
+                // As in RabbitMQ, a limit for each consumer lifts the channel's.
+                self.session
+                    .set_shared_prefetch(id, if global { prefetch_count.into() } else { 0 });
+                if !global {
+                    self.channel.prefetch = prefetch_count;
+                }
                 self.reply(Reply::QosOk);
             }
             Method::Consume { queue, tag, no_ack, exclusive, no_wait, arguments } => {
@@ -171,16 +176,28 @@ impl Call<'_> {
                 return Err(NOT_IMPLEMENTED.because("requeue=false"));
             }
             Method::Recover { no_wait, .. } => {
-                self.session.settle(id, 0, true, Outcome::Requeued)?;
+                self.session.recover(id, Outcome::Requeued);
                 self.reply_unless(no_wait, Reply::RecoverOk);
             }
 
             Method::ConfirmSelect { no_wait } => {
-                self.channel.publisher.select_confirms();
+                self.channel.publisher.select_confirms()?;
                 self.reply_unless(no_wait, Reply::ConfirmSelectOk);
             }
-            Method::TxSelect | Method::TxCommit | Method::TxRollback => {
-                return Err(NOT_IMPLEMENTED.because("transactions"));
+            Method::TxSelect => {
+                self.channel.publisher.select_transactions()?;
+                self.session.select_transactions(id);
+                self.reply(Reply::TxSelectOk);
+            }
+            Method::TxCommit => {
+                for returned in self.session.commit(id).await? {
+                    self.terms.put_return(self.output, self.channel.number, &returned);
+                }
+                self.reply(Reply::TxCommitOk);
+            }
+            Method::TxRollback => {
+                self.session.roll_back(id)?;
+                self.reply(Reply::TxRollbackOk);
             }
             _ => return Err(CHANNEL_ERROR.because("unexpected method on a channel")),
         }

@@ -1,6 +1,6 @@
 //! One client's connection: hands out its frames, and writes the session's events.
 
-use warren_broker::{ChannelId, Confirm, Delivery, Eviction, Session};
+use warren_broker::{ChannelId, Confirm, Delivery, Eviction, Overdue, Session};
 use warren_net::{CloseReason, Connection, Handover, Output, Protocol};
 
 use crate::codec::{Command, Decoder, Frame, MAX_HEAD_BYTES, OwnedFrame, put_heartbeat};
@@ -87,6 +87,11 @@ impl Protocol for Client {
         if let Some(session) = &mut connection.session {
             self.subscriptions.cancel(channel, session).put(&mut connection.output);
         }
+    }
+
+    fn overdue(&mut self, Overdue { timeout_ms, .. }: Overdue, connection: &mut Connection) {
+        let text = format!("A message was not acknowledged within {timeout_ms} ms");
+        refuse(&Fault::fatal("precondition_failed", text), connection);
     }
 
     fn heartbeat(&mut self, output: &mut Output) {

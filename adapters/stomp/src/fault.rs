@@ -80,7 +80,7 @@ impl From<Error> for Fault {
             ErrorKind::AccessRefused | ErrorKind::NoSuchUser => "access_refused",
             ErrorKind::NotFound => "not_found",
             ErrorKind::ResourceLocked => "resource_locked",
-            ErrorKind::PreconditionFailed => "precondition_failed",
+            ErrorKind::PreconditionFailed | ErrorKind::Invalid => "precondition_failed",
             ErrorKind::NotAllowed => "not_allowed",
             ErrorKind::NotImplemented => "not_implemented",
             ErrorKind::Internal => "internal_error",

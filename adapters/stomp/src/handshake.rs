@@ -65,9 +65,10 @@ pub(crate) async fn connect(
     let identity = log_in(headers, connection).await?;
     let vhost = headers.text("host");
     let vhost = vhost.unwrap_or_else(|| connection.broker.config().stomp.default_vhost.clone());
-    if connection.open_session(identity, &vhost).await.is_err() {
-        return Err(refusal(format!("Virtual host '{vhost}' access denied")));
-    }
+    let session = connection.open_session(identity, &vhost).await;
+    session
+        .map_err(|_| refusal(format!("Virtual host '{vhost}' access denied")))?
+        .enforce_consumer_timeout();
     connection.set_heartbeat(intervals.heartbeat());
 
     let session_id = unique_name("session");

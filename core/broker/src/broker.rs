@@ -3,17 +3,22 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::thread::JoinHandle;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
-use warren_config::{Config, ConfigError, Definitions};
+use warren_config::{Config, ConfigError, Definitions, Queues};
 use warren_store::disk::Disk;
 use warren_store::{Options, Store, StoreError};
 
 use crate::access::Access;
+use crate::alarms::Alarms;
 use crate::cache::Cache;
 use crate::drops::Drops;
+use crate::journal::Journal;
+use crate::limits::Counter;
 use crate::metadata::Metadata;
+use crate::timers::Timers;
 use crate::vhost::Vhost;
 use crate::{Clock, Error, ErrorKind, Result};
 
@@ -26,15 +31,26 @@ pub struct Broker {
     pub(crate) metadata: Mutex<Metadata>,
     pub(crate) started_at_ms: u64,
     pub(crate) sessions_opened: AtomicU64,
-    pub(crate) sessions_closed: AtomicU64,
+    pub(crate) connections: Counter,
+    pub(crate) channels: Counter,
+    pub(crate) alarms: Alarms,
+    pub(crate) housekeeper: Mutex<Option<JoinHandle<()>>>,
 }
 
 /// What every queue needs.
 pub(crate) struct Services {
-    pub(crate) store: Store,
+    pub(crate) store: Arc<Store>,
     pub(crate) cache: Cache,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) drops: Drops,
+    pub(crate) timers: Timers,
+    pub(crate) queues: Queues,
+}
+
+impl Services {
+    pub(crate) fn journal(&self, owner: u64, is_kept: bool) -> Journal {
+        Journal { owner, group: is_kept.then(|| self.store.clone() as _) }
+    }
 }
 
 /// Why the broker could not boot.
@@ -72,9 +88,19 @@ impl Broker {
             vhosts: RwLock::default(),
             metadata: Mutex::default(),
             started_at_ms: clock.now_ms(),
-            services: Arc::new(Services { store, cache, clock, drops: Drops::default() }),
+            services: Arc::new(Services {
+                store: Arc::new(store),
+                cache,
+                clock,
+                drops: Drops::default(),
+                timers: Timers::default(),
+                queues: config.queues.clone(),
+            }),
             sessions_opened: AtomicU64::new(0),
-            sessions_closed: AtomicU64::new(0),
+            connections: Counter::default(),
+            channels: Counter::default(),
+            alarms: Alarms::new(config.alarms.clone()),
+            housekeeper: Mutex::default(),
             config,
         };
         let is_new = recovered.facts.is_empty();
@@ -85,6 +111,7 @@ impl Broker {
             None if is_new => broker.create_defaults().map_err(OpenError::Defaults)?,
             None => {}
         }
+        broker.check_alarms();
         Ok(Arc::new(broker))
     }
 
@@ -110,7 +137,13 @@ impl Broker {
 
     /// Writes out all that is pending, and stops the store. Blocks until that is done.
     pub fn close(&self) -> Result<(), Arc<StoreError>> {
+        self.services.timers.stop();
+        self.housekeeper.lock().take().map(JoinHandle::join);
         self.services.store.close()
+    }
+
+    pub(crate) fn all_vhosts(&self) -> Vec<Arc<Vhost>> {
+        self.vhosts.read().values().cloned().collect()
     }
 
     pub(crate) fn vhost(&self, name: &str) -> Result<Arc<Vhost>> {

@@ -50,28 +50,28 @@ impl Cache {
     }
 
     pub(crate) fn add_holder(&self, queue: &Arc<Queue>) {
-        self.holders.lock().insert(queue.incarnation, Arc::downgrade(queue));
+        self.holders.lock().insert(queue.incarnation(), Arc::downgrade(queue));
     }
 
     pub(crate) fn remove_holder(&self, queue: &Queue) {
-        self.holders.lock().remove(&queue.incarnation);
+        self.holders.lock().remove(&queue.incarnation());
     }
 
     /// Frees half of the cache if it is over its limit. The caller holds no queue's lock.
     #[inline]
     pub(crate) fn enforce_limit(&self) {
         if self.used_bytes() > self.limit_bytes {
-            self.sweep();
+            self.shrink_to(self.limit_bytes / 2);
         }
     }
 
     #[cold]
-    fn sweep(&self) {
+    pub(crate) fn shrink_to(&self, target_bytes: usize) {
         let Some(_alone) = self.sweeping.try_lock() else { return };
         let holders: Vec<_> = self.holders.lock().values().filter_map(Weak::upgrade).collect();
         let mut holders: Vec<_> = holders.iter().map(|it| (it.report_to_sweep(), it)).collect();
         holders.sort_unstable_by_key(|(bytes, _)| Reverse(*bytes));
-        let still_needed = |_: &_| self.used_bytes() > self.limit_bytes / 2;
+        let still_needed = |_: &_| self.used_bytes() > target_bytes;
         holders.into_iter().take_while(still_needed).for_each(|(_, queue)| queue.evict());
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use warren_message::table::{Table, Value};
 use warren_store::StoreError;
 
 /// The result of a call on the broker.
@@ -31,6 +32,8 @@ pub enum ErrorKind {
     ResourceLocked,
     /// The request is wrong, or contradicts what exists.
     PreconditionFailed,
+    /// An administrator's policy or limit makes no sense.
+    Invalid,
     /// The request breaks a rule for the whole connection.
     NotAllowed,
     /// warren does not do that.
@@ -76,6 +79,22 @@ impl<'a> Resource<'a> {
 
     pub(crate) fn not_found(self) -> Error {
         ErrorKind::NotFound.because(format!("no {self}"))
+    }
+
+    /// The exchange that an argument names.
+    pub(crate) fn exchange_argument<'t>(
+        self,
+        arguments: Table<'t>,
+        name: &str,
+    ) -> Result<Option<&'t str>> {
+        let text = |value: Value<'t>| {
+            value.as_str().ok_or_else(|| {
+                let kind = value.type_name();
+                ErrorKind::PreconditionFailed
+                    .because(format!("invalid type '{kind}' for arg '{name}' in {self}"))
+            })
+        };
+        arguments.get(name).map(text).transpose()
     }
 
     pub(crate) fn invalid_argument(self, name: &str, reason: impl fmt::Display) -> Error {

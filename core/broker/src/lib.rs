@@ -8,33 +8,45 @@
 //! 1. the metadata lock, for a whole command
 //! 2. a vhost's maps, the users, or an exchange's bindings (one at a time)
 //! 3. one queue
-//! 4. leaves: an inbox, the cache's list of queues, the store
+//! 4. leaves: an inbox, the timers, the cache's list of queues, the store
 
 mod access;
 pub mod admin;
+mod alarms;
+mod arguments;
 mod broker;
 mod cache;
 mod clock;
+mod dead_letter;
+mod deduplication;
 mod drops;
 mod equivalence;
 mod error;
 mod exchange;
+mod forwarder;
+mod housekeeper;
+mod journal;
+mod limits;
 mod metadata;
+mod policy;
 mod queue;
+mod routing;
 mod session;
 #[cfg(test)]
 mod tests;
+mod timers;
 mod vhost;
 
 pub use access::{Credentials, Identity, Locality};
 pub use broker::{Broker, OpenError};
 pub use clock::{Clock, SystemClock};
 pub use error::{Error, ErrorKind, Result};
-pub use exchange::{BindingSpec, Destination, ExchangeSpec};
+pub use exchange::{BindingSpec, Destination, ExchangeSpec, exchange_plugins};
+pub use limits::ChannelPermit;
 pub use queue::{Credit, Outcome, QueueKind, QueueSpec};
 pub use session::{
-    ChannelId, Confirm, ConsumerSpec, Delivery, Event, Eviction, Fetched, QueueStatus, Routing,
-    Session, Token, unique_name,
+    ChannelId, Confirm, ConsumerSpec, DIRECT_REPLY_TO, Delivery, Event, Eviction, Fetched, Overdue,
+    QueueStatus, Routing, Session, Token, unique_name,
 };
 
 /// The RabbitMQ release whose behaviour warren follows. Several clients switch features off unless

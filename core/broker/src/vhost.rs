@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
+use warren_config::{Limits, QueueType, Queues, VhostMetadata};
 
-use crate::Result;
+use crate::arguments::Scope;
 use crate::error::Resource;
 use crate::exchange::Exchange;
-use crate::queue::Queue;
+use crate::limits::Counter;
+use crate::policy::{Effective, Policies};
+use crate::queue::{Queue, Settings};
 use crate::session::Inbox;
+use crate::{QueueSpec, Result};
 
 /// The maps change only under the metadata lock.
 pub(crate) struct Vhost {
@@ -18,13 +22,47 @@ pub(crate) struct Vhost {
     pub(crate) queues: RwLock<HashMap<Arc<str>, Arc<Queue>>>,
     /// Names that one session at a time may hold, such as a device's client id.
     pub(crate) claims: Mutex<HashMap<Arc<str>, Arc<Inbox>>>,
+    pub(crate) rules: RwLock<Rules>,
+    pub(crate) connections: Counter,
+}
+
+/// What an administrator has set for a vhost.
+#[derive(Default)]
+pub(crate) struct Rules {
+    pub(crate) metadata: VhostMetadata,
+    pub(crate) limits: Limits,
+    pub(crate) policies: Policies,
 }
 
 impl Vhost {
     pub(crate) fn new(name: Arc<str>) -> Self {
         let exchanges = Exchange::built_in().map(|it| (it.spec.name.clone(), Arc::new(it)));
         let exchanges = RwLock::new(exchanges.collect());
-        Self { name, exchanges, queues: RwLock::default(), claims: Mutex::default() }
+        Self {
+            name,
+            exchanges,
+            queues: RwLock::default(),
+            claims: Mutex::default(),
+            rules: RwLock::default(),
+            connections: Counter::default(),
+        }
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.rules.read().limits
+    }
+
+    pub(crate) fn default_queue_type(&self, config: &Queues) -> QueueType {
+        self.rules.read().metadata.default_queue_type.unwrap_or(config.default_type)
+    }
+
+    pub(crate) fn policies_for(&self, scope: Scope, name: &str) -> Effective {
+        self.rules.read().policies.effective(scope, name)
+    }
+
+    pub(crate) fn settings_for(&self, spec: &QueueSpec, config: &Queues) -> Arc<Settings> {
+        let policies = spec.kind.scope().map(|scope| self.policies_for(scope, &spec.name));
+        Settings::new(spec, policies.unwrap_or_default(), config)
     }
 
     pub(crate) fn find_exchange(&self, name: &str) -> Option<Arc<Exchange>> {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::properties::{BCC, CC};
 use crate::table::{Table, TableBuf, Value};
 use crate::wire::cut_short;
 use crate::{Format, Message, Properties};
@@ -9,37 +10,82 @@ use crate::{Format, Message, Properties};
 /// Holds the whole topic when the routing key is too long for AMQP 0-9-1 to carry.
 pub const WHOLE_TOPIC_HEADER: &str = "x-mqtt-topic";
 
-/// The encoded AMQP 0-9-1 properties of any message.
+/// The encoded AMQP 0-9-1 properties of any message, as a consumer sees them.
 #[inline]
 pub fn amqp091_properties(message: &Message) -> Cow<'_, [u8]> {
-    let key = message.routing_key();
-    let key_fits = cut_short(key).len() == key.len();
-    let encoded: &[u8] = match message.format() {
+    let encoded = published(message);
+    if is_as_published(message) { Cow::Borrowed(encoded) } else { Cow::Owned(amended(message)) }
+}
+
+/// The properties that the publisher gave, in AMQP 0-9-1's terms.
+pub fn published_properties(message: &Message) -> Properties<'_> {
+    Properties::parse(published(message)).unwrap_or_default()
+}
+
+/// One header, as a consumer sees it.
+pub fn header<'a>(message: &'a Message, name: &str) -> Option<Value<'a>> {
+    let annotation = message.annotations().get(name).filter(|_| is_shown(name.as_bytes()));
+    annotation.or_else(|| published_properties(message).headers?.get(name))
+}
+
+/// Lends all the headers, as a consumer sees them.
+pub fn with_headers<T>(message: &Message, borrower: impl FnOnce(Table<'_>) -> T) -> T {
+    let encoded = amqp091_properties(message);
+    borrower(Properties::parse(&encoded).unwrap_or_default().headers.unwrap_or_default())
+}
+
+/// The keys that a message is routed by besides its own. Consumers must not learn the `blind` ones.
+pub fn extra_keys(message: &Message, blind: bool) -> impl Iterator<Item = &[u8]> {
+    let headers = message.has_extra_keys().then(|| published_properties(message).headers);
+    let lists = headers.flatten().unwrap_or_default().iter();
+    let lists = lists.filter_map(move |(name, value)| match value {
+        Value::Array(keys) if name == CC || (blind && name == BCC) => Some(keys.iter()),
+        _ => None,
+    });
+    lists.flatten().filter_map(|key| if let Value::Text(key) = key { Some(key) } else { None })
+}
+
+#[inline]
+fn published(message: &Message) -> &[u8] {
+    match message.format() {
         Format::Amqp091 => message.metadata(),
         // Only the flag and value of `delivery_mode`.
         Format::Mqtt if message.is_durable() => &[0x10, 0, Properties::PERSISTENT],
         Format::Mqtt => &[0x10, 0, Properties::TRANSIENT],
-    };
-    if key_fits { Cow::Borrowed(encoded) } else { Cow::Owned(with_whole_topic(message, encoded)) }
+    }
 }
 
-/// The headers that a headers exchange matches.
-pub fn headers(message: &Message) -> Table<'_> {
-    match message.format() {
-        Format::Amqp091 => Properties::parse(message.metadata()).unwrap_or_default().headers,
-        Format::Mqtt => None,
-    }
-    .unwrap_or_default()
+#[inline]
+fn is_as_published(message: &Message) -> bool {
+    key_fits(message) && message.annotations().is_empty() && !message.has_extra_keys()
+}
+
+#[inline]
+fn key_fits(message: &Message) -> bool {
+    cut_short(message.routing_key()).len() == message.routing_key().len()
+}
+
+fn is_shown(annotation: &[u8]) -> bool {
+    annotation.starts_with(b"x-")
 }
 
 #[cold]
-fn with_whole_topic(message: &Message, encoded: &[u8]) -> Vec<u8> {
-    let properties = Properties::parse(encoded).unwrap_or_default();
-    let topic = message.levels().unwrap_or(message.routing_key());
-    let headers = TableBuf::from(properties.headers.unwrap_or_default())
-        .with(WHOLE_TOPIC_HEADER, Value::Text(topic));
+fn amended(message: &Message) -> Vec<u8> {
+    let mut properties = published_properties(message);
+    let mut added = message.annotations().filtered(is_shown);
+    if !key_fits(message) {
+        let topic = message.levels().unwrap_or(message.routing_key());
+        added.push(WHOLE_TOPIC_HEADER, Value::Text(topic));
+    }
+    let published = properties.headers.map(|headers| headers.filtered(|name| name != BCC));
+    let headers = published.as_ref().map(TableBuf::as_table).unwrap_or_default();
+    let headers = headers.overlaid(added.as_table());
+    properties.headers =
+        Some(headers.as_table()).filter(|it| published.is_some() || !it.is_empty());
+    // Dead-lettering takes the time to live away.
+    properties.expiration = message.time_to_live_ms().and(properties.expiration);
     let mut out = Vec::new();
-    Properties { headers: Some(headers.as_table()), ..properties }.write(&mut out);
+    properties.write(&mut out);
     out
 }
 

@@ -12,4 +12,4 @@ pub mod topic;
 pub mod wire;
 
 pub use message::{Envelope, Format, Message, MessageBuilder};
-pub use properties::{InvalidExpiration, Properties};
+pub use properties::{InvalidProperty, MAX_TIME_TO_LIVE_MS, Properties};

@@ -1,13 +1,14 @@
 //! One immutable, reference-counted allocation that is also the message's form on disk:
 //!
 //! ```text
-//! header (28 bytes) | exchange | routing key | levels | metadata | body
+//! header (32 bytes) | exchange | routing key | levels | annotations | metadata | body
 //! ```
 
 use std::fmt;
 use std::ops::Range;
 
 use crate::shared_bytes::{SharedBytes, UniqueBytes};
+use crate::table::Table;
 
 const FORMAT: usize = 0;
 const FLAGS: usize = 1;
@@ -18,11 +19,13 @@ const LEVELS_LEN: usize = 6;
 const METADATA_LEN: usize = 8;
 const RECEIVED_AT: usize = 12;
 const TIME_TO_LIVE: usize = 20;
-const HEADER_LEN: usize = 28;
+const ANNOTATIONS_LEN: usize = 28;
+const HEADER_LEN: usize = 32;
 
 const DURABLE: u8 = 1;
 const HAS_PRIORITY: u8 = 2;
 const HAS_TIME_TO_LIVE: u8 = 4;
+const HAS_EXTRA_KEYS: u8 = 8;
 
 /// A body's allocation grows to at most this many times the bytes that have arrived.
 const GROWTH: usize = 8;
@@ -56,6 +59,10 @@ pub struct Envelope<'a> {
     pub routing_key: &'a [u8],
     /// The topic's levels joined by `/`, if it has any: see [`crate::topic`]. At most 65,535 bytes.
     pub levels: Option<&'a [u8]>,
+    /// Whether the metadata names more routing keys: see [`crate::convert::extra_keys`].
+    pub has_extra_keys: bool,
+    /// What the broker has added. Consumers see those named `x-…` as headers, and no others.
+    pub annotations: Table<'a>,
     /// Already validated by the adapter.
     pub metadata: &'a [u8],
 }
@@ -103,20 +110,35 @@ impl Message {
 
     /// All but the body.
     pub fn envelope(&self) -> Envelope<'_> {
-        let header = self.header();
-        let has = |flag| header.0[FLAGS] & flag != 0;
         Envelope {
             format: self.format(),
             durable: self.is_durable(),
-            priority: has(HAS_PRIORITY).then_some(header.0[PRIORITY]),
-            received_at_ms: u64::from_le_bytes(header.field(RECEIVED_AT)),
-            time_to_live_ms: has(HAS_TIME_TO_LIVE)
-                .then(|| u64::from_le_bytes(header.field(TIME_TO_LIVE))),
+            priority: self.priority(),
+            received_at_ms: self.received_at_ms(),
+            time_to_live_ms: self.time_to_live_ms(),
             exchange: str::from_utf8(self.exchange()).unwrap_or_default(),
             routing_key: self.routing_key(),
             levels: self.levels(),
+            has_extra_keys: self.has_extra_keys(),
+            annotations: self.annotations(),
             metadata: self.metadata(),
         }
+    }
+
+    /// The message as if it had been received at `now_ms`.
+    #[must_use]
+    pub fn restamped(&self, now_ms: u64) -> Self {
+        if self.received_at_ms() == now_ms {
+            return self.clone();
+        }
+        Self::new(&Envelope { received_at_ms: now_ms, ..self.envelope() }, self.body())
+    }
+
+    /// A copy with these annotations in place of any of the same names.
+    #[must_use]
+    pub fn annotated(&self, added: Table<'_>) -> Self {
+        let annotations = self.annotations().overlaid(added);
+        Self::new(&Envelope { annotations: annotations.as_table(), ..self.envelope() }, self.body())
     }
 
     /// See [`Envelope::format`].
@@ -128,7 +150,37 @@ impl Message {
     /// See [`Envelope::durable`].
     #[inline]
     pub fn is_durable(&self) -> bool {
-        self.header().0[FLAGS] & DURABLE != 0
+        self.has(DURABLE)
+    }
+
+    /// See [`Envelope::priority`].
+    #[inline]
+    pub fn priority(&self) -> Option<u8> {
+        self.has(HAS_PRIORITY).then_some(self.header().0[PRIORITY])
+    }
+
+    /// See [`Envelope::received_at_ms`].
+    #[inline]
+    pub fn received_at_ms(&self) -> u64 {
+        u64::from_le_bytes(self.header().field(RECEIVED_AT))
+    }
+
+    /// See [`Envelope::time_to_live_ms`].
+    #[inline]
+    pub fn time_to_live_ms(&self) -> Option<u64> {
+        self.has(HAS_TIME_TO_LIVE).then(|| u64::from_le_bytes(self.header().field(TIME_TO_LIVE)))
+    }
+
+    /// See [`Envelope::has_extra_keys`].
+    #[inline]
+    pub fn has_extra_keys(&self) -> bool {
+        self.has(HAS_EXTRA_KEYS)
+    }
+
+    /// See [`Envelope::annotations`].
+    #[inline]
+    pub fn annotations(&self) -> Table<'_> {
+        Table::trusted(&self.as_bytes()[self.header().annotations()])
     }
 
     /// The name of the exchange that it was published to.
@@ -159,6 +211,11 @@ impl Message {
     #[inline]
     pub fn body(&self) -> &[u8] {
         &self.as_bytes()[self.header().metadata().end..]
+    }
+
+    #[inline]
+    fn has(&self, flag: u8) -> bool {
+        self.header().0[FLAGS] & flag != 0
     }
 
     #[inline]
@@ -227,11 +284,13 @@ fn start(envelope: &Envelope<'_>, body_capacity: usize) -> UniqueBytes {
     const TOO_LONG: &str = "adapters keep the envelope within its documented lengths";
     let exchange = envelope.exchange.as_bytes();
     let levels = envelope.levels.unwrap_or_default();
+    let annotations = envelope.annotations.as_bytes();
     let mut header = [0; HEADER_LEN];
     let mut put = |at: usize, field: &[u8]| header[at..at + field.len()].copy_from_slice(field);
     let flags = (DURABLE * u8::from(envelope.durable))
         | (HAS_PRIORITY * u8::from(envelope.priority.is_some()))
-        | (HAS_TIME_TO_LIVE * u8::from(envelope.time_to_live_ms.is_some()));
+        | (HAS_TIME_TO_LIVE * u8::from(envelope.time_to_live_ms.is_some()))
+        | (HAS_EXTRA_KEYS * u8::from(envelope.has_extra_keys));
     put(FORMAT, &[envelope.format as u8]);
     put(FLAGS, &[flags]);
     put(PRIORITY, &[envelope.priority.unwrap_or(0)]);
@@ -239,12 +298,13 @@ fn start(envelope: &Envelope<'_>, body_capacity: usize) -> UniqueBytes {
     put(KEY_LEN, &u16::try_from(envelope.routing_key.len()).expect(TOO_LONG).to_le_bytes());
     put(LEVELS_LEN, &u16::try_from(levels.len()).expect(TOO_LONG).to_le_bytes());
     put(METADATA_LEN, &u32::try_from(envelope.metadata.len()).expect(TOO_LONG).to_le_bytes());
+    put(ANNOTATIONS_LEN, &u32::try_from(annotations.len()).expect(TOO_LONG).to_le_bytes());
     put(RECEIVED_AT, &envelope.received_at_ms.to_le_bytes());
     put(TIME_TO_LIVE, &envelope.time_to_live_ms.unwrap_or(0).to_le_bytes());
 
     let mut bytes = UniqueBytes::with_capacity(Header(&header).metadata().end + body_capacity);
     bytes.extend(&header);
-    for part in [exchange, envelope.routing_key, levels, envelope.metadata] {
+    for part in [exchange, envelope.routing_key, levels, annotations, envelope.metadata] {
         if !part.is_empty() {
             bytes.extend(part);
         }
@@ -278,8 +338,13 @@ impl Header<'_> {
     }
 
     #[inline]
+    fn annotations(self) -> Range<usize> {
+        after(self.levels(), u32::from_le_bytes(self.field(ANNOTATIONS_LEN)) as usize)
+    }
+
+    #[inline]
     fn metadata(self) -> Range<usize> {
-        after(self.levels(), u32::from_le_bytes(self.field(METADATA_LEN)) as usize)
+        after(self.annotations(), u32::from_le_bytes(self.field(METADATA_LEN)) as usize)
     }
 }
 
@@ -301,6 +366,8 @@ mod tests {
         exchange: "amq.topic",
         routing_key: b"a.b",
         levels: Some(b"a/b"),
+        has_extra_keys: true,
+        annotations: Table::trusted(b"\x01aV"),
         metadata: b"meta",
     };
 

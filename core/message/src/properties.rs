@@ -1,11 +1,15 @@
 //! The properties of an AMQP 0-9-1 content header: the metadata of [`Format::Amqp091`].
 
-use crate::table::Table;
+use crate::table::{Table, Value};
 use crate::wire::{Malformed, Reader, put_long, put_short};
 use crate::{Envelope, Format};
 
+/// The headers that list more routing keys. Consumers see only the first.
+pub(crate) const CC: &[u8] = b"CC";
+pub(crate) const BCC: &[u8] = b"BCC";
+
 /// RabbitMQ's limit on a time to live: ten years.
-const MAX_TIME_TO_LIVE_MS: u64 = 315_360_000_000;
+pub const MAX_TIME_TO_LIVE_MS: u64 = 315_360_000_000;
 
 /// A borrowed view of the properties. Strings are bytes, since clients put anything in them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,10 +31,16 @@ pub struct Properties<'a> {
     pub cluster_id: Option<&'a [u8]>,
 }
 
-/// An `expiration` that is not a number of milliseconds up to ten years.
+/// Properties that are well formed, and still make no sense.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("invalid expiration '{0}': expected a whole number of milliseconds, ten years at most")]
-pub struct InvalidExpiration(String);
+pub enum InvalidProperty {
+    /// The `expiration` is not a number of milliseconds up to ten years.
+    #[error("invalid expiration '{0}': {1}")]
+    Expiration(String, String),
+    /// The header `CC` or `BCC` is not an array.
+    #[error("invalid message: {{unacceptable_type_in_header,\"{0}\",{1}}}")]
+    ExtraKeys(String, &'static str),
+}
 
 impl<'a> Properties<'a> {
     /// The `delivery_mode` of a message that is not kept through a restart.
@@ -89,22 +99,39 @@ impl<'a> Properties<'a> {
     /// What these properties, of which `encoded` is the written form, say about their message.
     /// The caller fills in the address and the time.
     #[inline]
-    pub fn envelope<'e>(&self, encoded: &'e [u8]) -> Result<Envelope<'e>, InvalidExpiration> {
+    pub fn envelope<'e>(&self, encoded: &'e [u8]) -> Result<Envelope<'e>, InvalidProperty> {
         Ok(Envelope {
             format: Format::Amqp091,
             durable: self.delivery_mode == Some(Self::PERSISTENT),
             priority: self.priority,
             time_to_live_ms: self.expiration.map(parse_expiration).transpose()?,
+            has_extra_keys: self.headers.map_or(Ok(false), has_extra_keys)?,
             metadata: encoded,
             ..Envelope::default()
         })
     }
 }
 
-fn parse_expiration(text: &[u8]) -> Result<u64, InvalidExpiration> {
+fn has_extra_keys(headers: Table<'_>) -> Result<bool, InvalidProperty> {
+    let mut lists = headers.iter().filter(|(name, _)| matches!(*name, CC | BCC));
+    lists.try_fold(false, |_, (name, value)| match value {
+        Value::Array(_) => Ok(true),
+        other => Err(InvalidProperty::ExtraKeys(Value::Text(name).to_string(), other.type_name())),
+    })
+}
+
+fn parse_expiration(text: &[u8]) -> Result<u64, InvalidProperty> {
     let text = String::from_utf8_lossy(text);
-    let millis = text.parse().ok().filter(|millis| *millis <= MAX_TIME_TO_LIVE_MS);
-    millis.ok_or_else(|| InvalidExpiration(text.into_owned()))
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text);
+    let leftover = unsigned.trim_start_matches(|it: char| it.is_ascii_digit());
+    let reason = match text.parse() {
+        Ok(millis @ ..=MAX_TIME_TO_LIVE_MS) => return Ok(millis),
+        _ if leftover.len() == unsigned.len() => "no_integer".into(),
+        _ if !leftover.is_empty() => format!("{{leftover_string,\"{leftover}\"}}"),
+        _ if text.starts_with('-') => format!("{{value_negative,{text}}}"),
+        _ => format!("{{value_too_large,{text}}}"),
+    };
+    Err(InvalidProperty::Expiration(text.into_owned(), reason))
 }
 
 /// Reads the fields whose flags are set, from the highest bit down.
@@ -179,8 +206,15 @@ mod tests {
 
     #[test]
     fn an_expiration_must_be_a_whole_number_within_ten_years() {
-        for bad in ["soon", "-1", "1.5", "", "315360000001"] {
-            assert_eq!(parse_expiration(bad.as_bytes()), Err(InvalidExpiration(bad.into())));
+        for (bad, reason) in [
+            ("soon", "no_integer"),
+            ("", "no_integer"),
+            ("-1", "{value_negative,-1}"),
+            ("1.5", "{leftover_string,\".5\"}"),
+            ("315360000001", "{value_too_large,315360000001}"),
+        ] {
+            let expected = InvalidProperty::Expiration(bad.into(), reason.into());
+            assert_eq!(parse_expiration(bad.as_bytes()), Err(expected));
         }
     }
 }

@@ -24,6 +24,12 @@ impl<'a> Table<'a> {
         validate(fields, true, 0).map(|()| Self(fields))
     }
 
+    /// Fields that were validated before they were stored. Reading stops at any fault.
+    #[inline]
+    pub(crate) const fn trusted(fields: &'a [u8]) -> Self {
+        Self(fields)
+    }
+
     /// The encoded fields.
     pub fn as_bytes(self) -> &'a [u8] {
         self.0
@@ -45,6 +51,26 @@ impl<'a> Table<'a> {
     /// The first value of that name.
     pub fn get(self, name: impl AsRef<[u8]>) -> Option<Value<'a>> {
         self.iter().find(|(field, _)| *field == name.as_ref()).map(|(_, value)| value)
+    }
+
+    /// The fields whose names `keep` accepts, byte for byte.
+    pub fn filtered(self, keep: impl Fn(&[u8]) -> bool) -> TableBuf {
+        let (mut kept, mut reader) = (Vec::new(), Reader(self.0));
+        while let (from, Ok(name)) = (reader.0, reader.short_bytes())
+            && Value::read(&mut reader).is_ok()
+        {
+            if keep(name) {
+                kept.extend_from_slice(&from[..from.len() - reader.0.len()]);
+            }
+        }
+        TableBuf(kept)
+    }
+
+    /// These fields with those of `top`, which replace any of the same names.
+    pub fn overlaid(self, top: Table<'_>) -> TableBuf {
+        let mut table = self.filtered(|name| top.get(name).is_none());
+        table.0.extend_from_slice(top.0);
+        table
     }
 }
 

@@ -65,10 +65,12 @@ struct Driver<P> {
 
 #[derive(Default)]
 struct Flags {
-    /// A request interrupted the parsing, so the leftover may hold whole frames.
+    /// A request or an alarm interrupted the parsing, so the leftover may hold whole frames.
     has_unparsed: bool,
     /// The client is gone, but what it sent before is still read.
     cannot_write: bool,
+    /// The client has been told of an alarm.
+    is_blocked: bool,
     has_timer: bool,
     has_hung_up: bool,
 }
@@ -134,11 +136,14 @@ impl<P: Protocol> Driver<P> {
     /// Reads and parses one batch, and tells whether the transport may have more.
     fn read(&mut self, context: &mut Context<'_>, request: &mut Option<P::Request>) -> Step {
         let Self { protocol, connection, transport, input, flags, .. } = self;
-        if connection
-            .session
-            .as_ref()
-            .is_some_and(|it| it.poll_may_publish(context.waker()).is_pending())
-        {
+        let session = connection.session.as_mut();
+        let must_pause =
+            session.is_some_and(|it| it.poll_may_publish(context.waker()).is_pending());
+        let alarm = connection.session.as_ref().and_then(|it| it.blocked_by());
+        if std::mem::replace(&mut flags.is_blocked, alarm.is_some()) != alarm.is_some() {
+            protocol.blocked(alarm, &mut connection.output);
+        }
+        if must_pause {
             // The client's heartbeats are held back with the rest, so its silence means nothing.
             connection.timers.note_received();
             return if flags.cannot_write {
@@ -164,7 +169,8 @@ impl<P: Protocol> Driver<P> {
                 Poll::Ready(Ok(read)) => read,
             }
         };
-        flags.has_unparsed = request.is_some();
+        flags.has_unparsed = request.is_some()
+            || connection.session.as_ref().is_some_and(|it| it.blocked_by().is_some());
         if arrival == Arrival::Bytes || connection.timers.counts_pongs() {
             connection.timers.note_received();
         }
@@ -188,6 +194,9 @@ impl<P: Protocol> Driver<P> {
 
         if let Some(Err(eviction)) = connection.session.as_mut().map(|it| it.check_inbox(waker)) {
             return Break(CloseReason::Evicted(eviction));
+        }
+        while let Some(overdue) = connection.session.as_mut().and_then(|it| it.next_overdue()) {
+            protocol.overdue(overdue, connection);
         }
         let has_more = loop {
             let Some(session) = &mut connection.session else { return Continue(false) };

@@ -1,6 +1,6 @@
 //! What an adapter writes: the translation between its bytes and a session.
 
-use warren_broker::{ChannelId, Confirm, Delivery, Eviction};
+use warren_broker::{ChannelId, Confirm, Delivery, Eviction, Overdue};
 
 use crate::{Connection, Output};
 
@@ -31,6 +31,14 @@ pub trait Protocol: Send + 'static {
 
     /// Tells the client that a consumer has lost its queue.
     fn cancelled(&mut self, channel: ChannelId, consumer_tag: &str, connection: &mut Connection);
+
+    /// Tells the client why an alarm blocks its connection, or that none does any more.
+    fn blocked(&mut self, _reason: Option<&str>, _output: &mut Output) {}
+
+    /// Closes a channel that has passed the consumer timeout, if the session enforces it.
+    fn overdue(&mut self, _overdue: Overdue, connection: &mut Connection) {
+        connection.close();
+    }
 
     /// Writes a heartbeat, as [`crate::Heartbeat::send_after`] asked.
     fn heartbeat(&mut self, _output: &mut Output) {}

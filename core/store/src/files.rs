@@ -88,6 +88,10 @@ pub(crate) struct Files {
 }
 
 impl Files {
+    pub(crate) fn free_bytes(&self) -> Result<u64, StoreError> {
+        self.disk.free_bytes(&self.root).at(&self.root)
+    }
+
     pub(crate) fn dir(&self, kind: Kind) -> PathBuf {
         self.root.join(match kind {
             Kind::Log => "log",

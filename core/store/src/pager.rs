@@ -27,6 +27,8 @@ pub struct LoadRequest {
     pub budget_bytes: usize,
     /// Where the last of them was logged.
     pub logged_at: Position,
+    /// Where the last of the messages that `wanted` covers was logged as gone.
+    pub settled_at: Position,
 }
 
 /// The answer to a [`LoadRequest`].
@@ -118,7 +120,8 @@ impl Pager {
     }
 
     fn load(&self, request: &LoadRequest) -> Result<Loaded, StoreError> {
-        let LoadRequest { lane, ref wanted, budget_bytes, logged_at } = *request;
+        let LoadRequest { lane, ref wanted, budget_bytes, logged_at, settled_at } = *request;
+        self.shared.log.wait_indexed(settled_at)?;
         let select_logged = || self.shared.index.lock().select(lane, wanted, budget_bytes);
         let caught_up = self.shared.log.is_indexed(logged_at);
         let mut logged = select_logged();

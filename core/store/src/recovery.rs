@@ -18,11 +18,14 @@ use crate::log::record::Carryover;
 use crate::store::Shared;
 use crate::{Lane, StoreError, payload};
 
+/// A key and its value.
+pub type Fact = (Vec<u8>, Vec<u8>);
+
 /// What the store held when it opened.
 #[derive(Debug, Default)]
 pub struct Recovered {
     /// Every key and value, ordered by key.
-    pub facts: Vec<(Vec<u8>, Vec<u8>)>,
+    pub facts: Vec<Fact>,
     /// Every lane that holds a message.
     pub lanes: BTreeMap<Lane, RecoveredLane>,
 }

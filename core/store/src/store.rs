@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
-use std::task::{Poll, Waker, ready};
+use std::task::{Poll, Waker};
 use std::thread::{self, JoinHandle};
 
 use parking_lot::Mutex;
@@ -46,10 +46,10 @@ pub struct Store {
 pub(crate) struct Shared {
     pub(crate) files: Files,
     pub(crate) options: Options,
-    pub(crate) log: Log,
+    pub(crate) log: Arc<Log>,
     /// Every logged block that is synced and not settled.
     pub(crate) index: Mutex<Index>,
-    pub(crate) low_disk: Gate,
+    pub(crate) low_disk: AtomicBool,
     pub(crate) spill_congestion: Gate,
     pub(crate) spilling_bytes: Mutex<usize>,
     pub(crate) closing: AtomicBool,
@@ -66,9 +66,9 @@ impl Store {
         let shared = Arc::new(Shared {
             files: Files { disk, root: root.to_owned() },
             options,
-            log: Log::default(),
+            log: Arc::default(),
             index: Mutex::default(),
-            low_disk: Gate::default(),
+            low_disk: AtomicBool::new(false),
             spill_congestion: Gate::default(),
             spilling_bytes: Mutex::default(),
             closing: AtomicBool::new(false),
@@ -136,7 +136,7 @@ impl Store {
     }
 
     /// Makes all that is logged while the result lives one atomic change.
-    pub fn atomically(&self) -> AtomicSection<'_> {
+    pub fn atomically(&self) -> AtomicSection {
         self.shared.log.atomically()
     }
 
@@ -191,12 +191,20 @@ impl Store {
         self.shared.log.congestion.poll_open(waker)
     }
 
-    /// Ready unless the disk is nearly full or spilling is behind, so that all publishers should
-    /// pause.
+    /// Ready unless spilling is behind, so that all publishers should pause.
     #[inline]
-    pub fn poll_has_room(&self, waker: &Waker) -> Poll<()> {
-        ready!(self.shared.low_disk.poll_open(waker));
+    pub fn poll_spill_has_room(&self, waker: &Waker) -> Poll<()> {
         self.shared.spill_congestion.poll_open(waker)
+    }
+
+    /// Whether the disk has too little space left for the store to work.
+    pub fn is_low_on_disk(&self) -> bool {
+        self.shared.low_disk.load(Ordering::Relaxed)
+    }
+
+    /// The space that is left on the store's disk.
+    pub fn free_bytes(&self) -> Result<u64, StoreError> {
+        self.shared.files.free_bytes()
     }
 
     /// Waits for a fault after which nothing more can be committed.

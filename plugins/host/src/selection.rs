@@ -24,6 +24,7 @@ pub(crate) fn select<'a>(
                 chosen.push(name);
                 pending.extend(plugin.requires);
             }
+            None if warren_broker::exchange_plugins().any(|plugin| plugin == name) => {}
             None => tracing::warn!("the plugin {name:?} is enabled, but warren does not have it"),
         }
     }

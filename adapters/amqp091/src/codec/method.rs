@@ -114,7 +114,10 @@ pub(crate) enum Method<'a> {
         tag: u64,
         multiple: bool,
     },
-    /// Also `basic.reject`, which is a nack of one delivery.
+    Reject {
+        tag: u64,
+        requeue: bool,
+    },
     Nack {
         tag: u64,
         multiple: bool,
@@ -271,7 +274,7 @@ impl<'a> Method<'a> {
             (60, 30) => Self::Cancel { tag: fields.short_text()?, no_wait: bit(fields)? },
             (60, 31) => fields.short_bytes().map(|_tag| Self::CancelOk)?,
             (60, 70) => Self::Get { queue: first_name(fields)?, no_ack: bit(fields)? },
-            (60, 90) => Self::Nack { tag: fields.u64()?, multiple: false, requeue: bit(fields)? },
+            (60, 90) => Self::Reject { tag: fields.u64()?, requeue: bit(fields)? },
             (60, 100) => Self::Recover { requeue: bit(fields)?, no_wait: true },
             (60, 110) => Self::Recover { requeue: bit(fields)?, no_wait: false },
             (60, 120) => {

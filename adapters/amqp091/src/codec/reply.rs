@@ -15,6 +15,8 @@ pub(crate) enum Reply<'a> {
     ConnectionOpenOk,
     ConnectionClose { code: u16, text: &'a str, cause: MethodId },
     ConnectionCloseOk,
+    Blocked { reason: &'a str },
+    Unblocked,
     UpdateSecretOk,
     ChannelOpenOk,
     FlowOk,
@@ -41,6 +43,9 @@ pub(crate) enum Reply<'a> {
     Nack { tag: u64, multiple: bool },
     RecoverOk,
     ConfirmSelectOk,
+    TxSelectOk,
+    TxCommitOk,
+    TxRollbackOk,
 }
 
 impl Reply<'_> {
@@ -64,6 +69,8 @@ impl Reply<'_> {
                 out.id(10, 50).u16(code).short(text).id(cause.0, cause.1)
             }
             Self::ConnectionCloseOk => out.id(10, 51),
+            Self::Blocked { reason } => out.id(10, 60).short(reason),
+            Self::Unblocked => out.id(10, 61),
             Self::UpdateSecretOk => out.id(10, 71),
             Self::ChannelOpenOk => out.id(20, 11).long(""),
             Self::FlowOk => out.id(20, 21).bit(true),
@@ -96,6 +103,9 @@ impl Reply<'_> {
             Self::RecoverOk => out.id(60, 111),
             Self::Nack { tag, multiple } => out.id(60, 120).raw(tag.to_be_bytes()).bit(multiple),
             Self::ConfirmSelectOk => out.id(85, 11),
+            Self::TxSelectOk => out.id(90, 11),
+            Self::TxCommitOk => out.id(90, 21),
+            Self::TxRollbackOk => out.id(90, 31),
         };
     }
 }

@@ -1,9 +1,14 @@
 //! What one user may do in one vhost.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use fancy_regex::Regex;
 use warren_config::Permissions;
 
+use super::TopicRule;
 use crate::error::{Resource, ResourceKind};
+use crate::exchange::Exchange;
 use crate::{ErrorKind, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -14,13 +19,27 @@ pub(crate) enum Right {
 }
 
 /// The default allows nothing.
-#[derive(Debug, Default)]
-pub(crate) struct Grant([Pattern; 3]);
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Grant {
+    /// By right. Without them the user cannot enter the vhost.
+    pub(crate) patterns: Option<Arc<[Pattern; 3]>>,
+    /// By exchange.
+    pub(crate) topics: BTreeMap<Arc<str>, Arc<TopicRule>>,
+}
 
 impl Grant {
-    pub(crate) fn compile(permissions: &Permissions) -> Result<Self> {
+    pub(crate) fn compile(permissions: &Permissions) -> Result<Arc<[Pattern; 3]>> {
         let Permissions { configure, write, read } = permissions;
-        Ok(Self([Pattern::compile(configure)?, Pattern::compile(write)?, Pattern::compile(read)?]))
+        Ok(Arc::new([
+            Pattern::compile(configure)?,
+            Pattern::compile(write)?,
+            Pattern::compile(read)?,
+        ]))
+    }
+
+    #[inline]
+    pub(crate) fn topic_rule(&self, exchange: &Exchange) -> Option<&Arc<TopicRule>> {
+        self.topics.get(&exchange.spec.name).filter(|_| &*exchange.spec.kind == "topic")
     }
 
     #[inline]
@@ -28,7 +47,7 @@ impl Grant {
         let is_default = resource.kind == ResourceKind::Exchange && resource.name.is_empty();
         let resource =
             if is_default { Resource { name: "amq.default", ..resource } } else { resource };
-        if self.0[right as usize].matches(resource.name) {
+        if self.patterns.as_ref().is_some_and(|it| it[right as usize].matches(resource.name)) {
             return Ok(());
         }
         let right = ["configure", "write", "read"][right as usize];
@@ -38,9 +57,8 @@ impl Grant {
 }
 
 /// A user's regular expression, which may match anywhere in a name.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) enum Pattern {
-    #[default]
     Nothing,
     Everything,
     Regex(Box<Regex>),

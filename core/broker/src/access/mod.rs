@@ -2,6 +2,7 @@
 
 mod grant;
 mod password;
+mod topics;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,11 +10,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
-use warren_config::AnonymousLogin;
+use warren_config::{AnonymousLogin, Limits};
 
+use crate::limits::Counter;
 use crate::{Broker, ErrorKind, Result};
-pub(crate) use grant::{Grant, Right};
+pub(crate) use grant::{Grant, Pattern, Right};
 pub(crate) use password::PasswordHash;
+pub(crate) use topics::TopicRule;
 
 /// What a client offers at login.
 #[derive(Clone, Copy)]
@@ -36,7 +39,15 @@ pub enum Locality {
 /// Proof of a login.
 #[derive(Clone, Debug)]
 pub struct Identity {
-    pub(crate) user: Arc<str>,
+    pub(crate) account: Arc<Account>,
+}
+
+/// What all of one user's sessions share.
+#[derive(Debug, Default)]
+pub(crate) struct Account {
+    pub(crate) name: Arc<str>,
+    pub(crate) connections: Counter,
+    pub(crate) channels: Counter,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +61,15 @@ pub(crate) struct User {
     pub(crate) spec: UserSpec,
     /// By vhost.
     pub(crate) grants: HashMap<Arc<str>, Arc<Grant>>,
+    pub(crate) limits: Limits,
+    account: Arc<Account>,
+}
+
+impl User {
+    pub(crate) fn new(spec: UserSpec) -> Self {
+        let account = Arc::new(Account { name: spec.name.clone(), ..Account::default() });
+        Self { spec, grants: HashMap::default(), limits: Limits::default(), account }
+    }
 }
 
 #[derive(Default)]
@@ -65,12 +85,32 @@ impl Access {
         self.generation.load(Ordering::Acquire)
     }
 
-    pub(crate) fn has_user(&self, name: &str) -> bool {
-        self.users.read().contains_key(name)
+    pub(crate) fn grant(&self, user: &str, vhost: &str) -> Option<Arc<Grant>> {
+        self.users.read().get(user)?.grants.get(vhost).filter(|it| it.patterns.is_some()).cloned()
     }
 
-    pub(crate) fn grant(&self, user: &str, vhost: &str) -> Option<Arc<Grant>> {
-        self.users.read().get(user)?.grants.get(vhost).cloned()
+    pub(crate) fn limits(&self, user: &str) -> Limits {
+        self.read_user(user, |user| user.limits).unwrap_or_default()
+    }
+
+    pub(crate) fn has_tag(&self, user: &str, tag: &str) -> bool {
+        self.read_user(user, |user| user.spec.tags.iter().any(|it| it == tag)).unwrap_or(false)
+    }
+
+    pub(crate) fn read_user<T>(&self, name: &str, read: impl FnOnce(&User) -> T) -> Result<T> {
+        self.users.read().get(name).map(read).ok_or_else(|| no_such_user(name))
+    }
+
+    pub(crate) fn read_all<T>(&self, read: impl FnMut(&User) -> T) -> Vec<T> {
+        self.users.read().values().map(read).collect()
+    }
+
+    pub(crate) fn change_user<T>(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut User) -> T,
+    ) -> Result<T> {
+        self.change(|users| users.get_mut(name).map(change)).ok_or_else(|| no_such_user(name))
     }
 
     pub(crate) fn change<T>(&self, change: impl FnOnce(&mut HashMap<Arc<str>, User>) -> T) -> T {
@@ -78,6 +118,10 @@ impl Access {
         self.generation.fetch_add(1, Ordering::Release);
         result
     }
+}
+
+fn no_such_user(name: &str) -> crate::Error {
+    ErrorKind::NoSuchUser.because(format!("User \"{name}\" does not exist"))
 }
 
 impl Broker {
@@ -109,6 +153,6 @@ impl Broker {
         if locality == Locality::Remote && settings.loopback_users.iter().any(|it| it == name) {
             return refuse(format!("user '{name}' can only connect via localhost"));
         }
-        Ok(Identity { user: user.spec.name.clone() })
+        Ok(Identity { account: user.account.clone() })
     }
 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use warren_config::{Definitions, DestinationType, Permissions, Secret};
+use warren_config::{Definitions, DestinationType, Permissions, Secret, VhostMetadata};
 
 use super::json;
-use crate::access::{PasswordHash, UserSpec};
+use super::rules::set_policy;
+use crate::access::{PasswordHash, Pattern, UserSpec};
+use crate::forwarder::PARKED_QUEUE;
 use crate::metadata::Command;
 use crate::{BindingSpec, Broker, Destination, ExchangeSpec, QueueSpec, Result};
 
@@ -17,16 +19,31 @@ impl Broker {
         let password = Some(PasswordHash::new(access.password_hashing, &access.default_pass));
         let user =
             UserSpec { name: name.clone(), password, tags: access.default_user_tags.clone() };
-        self.submit([
+        let mut commands = self.put_vhost(&vhost, VhostMetadata::default());
+        let permissions = access.default_permissions.clone();
+        commands.extend([
             Command::MarkInitialised,
-            Command::AddVhost { name: vhost.clone() },
             Command::PutUser { user, replace: true },
-            Command::SetPermissions {
-                user: name,
-                vhost,
-                permissions: access.default_permissions.clone(),
-            },
-        ])
+            Command::SetPermissions { user: name, vhost, permissions },
+        ]);
+        self.submit(commands)
+    }
+
+    /// A new vhost gets the limits and operator policies that are configured for its name.
+    pub(super) fn put_vhost(&self, name: &str, metadata: VhostMetadata) -> Vec<Command> {
+        let mut commands = vec![Command::PutVhost { name: name.into(), metadata }];
+        if self.vhost(name).is_err() {
+            let matches =
+                |pattern: &str| Pattern::compile(pattern).is_ok_and(|it| it.matches(name));
+            let limits = self.config.vhost_defaults.iter().find(|it| matches(&it.pattern));
+            commands.extend(
+                limits.map(|it| Command::SetVhostLimits { vhost: name.into(), limits: it.limits }),
+            );
+            let policies =
+                self.config.default_policies.iter().filter(|it| matches(&it.vhost_pattern));
+            commands.extend(policies.map(|it| set_policy(name, true, &it.policy)));
+        }
+        commands
     }
 
     /// As in RabbitMQ, users and permissions are replaced, and a queue or exchange that exists
@@ -36,9 +53,23 @@ impl Broker {
         let Definitions { vhosts, users, permissions, exchanges, queues, bindings, .. } =
             definitions;
         let mut commands = vec![Command::MarkInitialised];
-        commands.extend(vhosts.iter().map(|it| Command::AddVhost { name: (*it.name).into() }));
+        commands.extend(vhosts.iter().flat_map(|it| self.put_vhost(&it.name, it.metadata.clone())));
         commands.extend(users.iter().map(|it| self.put_user(it)));
         commands.extend(permissions.iter().map(set_permissions));
+        commands.extend(
+            users
+                .iter()
+                .map(|it| Command::SetUserLimits { user: (*it.name).into(), limits: it.limits }),
+        );
+        commands.extend(
+            definitions.topic_permissions.iter().cloned().map(Command::SetTopicPermissions),
+        );
+        commands.extend(
+            definitions.policies.iter().map(|it| set_policy(&it.vhost, it.is_operator, &it.policy)),
+        );
+        for (vhost, limits) in &definitions.vhost_limits {
+            commands.push(Command::SetVhostLimits { vhost: (**vhost).into(), limits: *limits });
+        }
         let exists = |vhost: &str, find: &dyn Fn(&crate::vhost::Vhost) -> bool| {
             self.vhost(vhost).is_ok_and(|vhost| find(&vhost))
         };
@@ -46,8 +77,9 @@ impl Broker {
             .iter()
             .filter(|it| !exists(&it.vhost, &|v| v.find_exchange(&it.name).is_some()));
         commands.extend(exchanges.map(declare_exchange));
-        let queues =
-            queues.iter().filter(|it| !exists(&it.vhost, &|v| v.find_queue(&it.name).is_some()));
+        let queues = queues.iter().filter(|it| {
+            it.name != PARKED_QUEUE && !exists(&it.vhost, &|v| v.find_queue(&it.name).is_some())
+        });
         commands.extend(queues.map(declare_queue));
         // Every queue is bound to the default exchange already.
         commands.extend(bindings.iter().filter(|it| !it.source.is_empty()).map(bind));
@@ -84,7 +116,7 @@ fn declare_exchange(exchange: &warren_config::Exchange) -> Command {
         internal: exchange.internal,
         arguments: json::to_table(&exchange.arguments),
     };
-    Command::DeclareExchange { vhost: (*exchange.vhost).into(), spec }
+    Command::DeclareExchange { vhost: (*exchange.vhost).into(), spec, incarnation: None }
 }
 
 fn declare_queue(queue: &warren_config::Queue) -> Command {

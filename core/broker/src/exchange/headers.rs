@@ -117,7 +117,16 @@ impl Router for Headers {
 
     fn route(&self, _: &BindingSet, route: &Route<'_>, visit: &mut dyn FnMut(&Binding)) {
         self.unconditional.for_each(|binding| visit(binding));
-        let headers = convert::headers(route.message);
+        convert::with_headers(route.message, |headers| self.route_by(headers, visit));
+    }
+
+    fn looks_at(&self) -> LooksAt {
+        LooksAt::Message
+    }
+}
+
+impl Headers {
+    fn route_by(&self, headers: Table<'_>, visit: &mut dyn FnMut(&Binding)) {
         // A repeated header would otherwise have its bindings checked once for each repeat.
         let mut seen = Vec::new();
         for (name, value) in headers.iter() {
@@ -133,9 +142,5 @@ impl Router for Headers {
                 });
             }
         }
-    }
-
-    fn looks_at(&self) -> LooksAt {
-        LooksAt::Message
     }
 }

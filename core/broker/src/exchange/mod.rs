@@ -4,22 +4,27 @@ mod binding;
 mod direct;
 mod fanout;
 mod headers;
+mod keeper;
+mod kinds;
 mod topic;
 mod trie;
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde::{Deserialize, Serialize};
 use warren_message::Message;
-use warren_message::table::TableBuf;
+use warren_message::table::{TableBuf, Value};
 
+use crate::arguments::{self, ALTERNATE_EXCHANGE, EXCHANGE};
 use crate::error::Resource;
+use crate::policy::Effective;
 use crate::{ErrorKind, Result, equivalence};
 pub(crate) use binding::{Binding, BindingSet, Target};
 pub use binding::{BindingSpec, Destination};
-
-const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
+pub(crate) use keeper::{Keeper, Sighting};
+pub(crate) use kinds::check_enabled;
+pub use kinds::exchange_plugins;
 
 /// The exchanges that every vhost has: name, type, and whether it is internal.
 const BUILT_IN: [(&str, &str, bool); 7] = [
@@ -37,7 +42,7 @@ const BUILT_IN: [(&str, &str, bool); 7] = [
 pub struct ExchangeSpec {
     /// Unique in its vhost.
     pub name: Arc<str>,
-    /// `direct`, `fanout`, `topic` or `headers`.
+    /// Its type, such as `topic`.
     pub kind: Arc<str>,
     /// Whether it survives a restart.
     pub durable: bool,
@@ -81,39 +86,53 @@ pub(crate) enum LooksAt {
 
 pub(crate) struct Exchange {
     pub(crate) spec: ExchangeSpec,
-    /// Takes the messages that match no binding.
-    pub(crate) alternate: Option<Arc<str>>,
+    pub(crate) keeper: Option<Box<Keeper>>,
     pub(crate) inbound: Mutex<BindingSet>,
     outbound: RwLock<Outbound>,
 }
 
-struct Outbound {
+/// Where an exchange sends messages.
+pub(crate) struct Outbound {
     all: BindingSet,
     router: Box<dyn Router>,
+    /// Takes the messages that match no binding.
+    pub(crate) alternate: Option<Arc<str>>,
+}
+
+impl Outbound {
+    #[inline]
+    pub(crate) fn route(&self, route: &Route<'_>, visit: &mut dyn FnMut(&Binding)) {
+        self.router.route(&self.all, route, visit);
+    }
+
+    #[inline]
+    pub(crate) fn looks_at(&self) -> LooksAt {
+        self.router.looks_at()
+    }
 }
 
 impl Exchange {
+    /// Checks the type and arguments. The caller adds the keeper, if the type needs one.
     pub(crate) fn new(vhost: &str, spec: ExchangeSpec) -> Result<Self> {
-        let router: Box<dyn Router> = match &*spec.kind {
-            "direct" => Box::<direct::Direct>::default(),
-            "fanout" => Box::new(fanout::Fanout),
-            "headers" => Box::<headers::Headers>::default(),
-            "topic" => Box::<topic::Topic>::default(),
-            other => {
-                let text = format!("unknown exchange type '{other}'");
-                return Err(ErrorKind::PreconditionFailed.because(text));
-            }
-        };
-        let alternate = spec.arguments.as_table().get(ALTERNATE_EXCHANGE).map(|value| {
-            value.as_str().map(Arc::from).ok_or_else(|| {
-                let (kind, resource) = (value.type_name(), Resource::exchange(vhost, &spec.name));
-                let text =
-                    format!("invalid type '{kind}' for arg '{ALTERNATE_EXCHANGE}' in {resource}");
-                ErrorKind::PreconditionFailed.because(text)
-            })
-        });
-        let outbound = RwLock::new(Outbound { all: BindingSet::default(), router });
-        Ok(Self { alternate: alternate.transpose()?, spec, inbound: Mutex::default(), outbound })
+        let arguments = spec.arguments.as_table();
+        let router = kinds::router(&spec.kind, arguments)
+            .map_err(|text| ErrorKind::PreconditionFailed.because(text))?;
+        let alternate = Resource::exchange(vhost, &spec.name)
+            .exchange_argument(arguments, ALTERNATE_EXCHANGE)?;
+        let outbound =
+            Outbound { all: BindingSet::default(), router, alternate: alternate.map(Arc::from) };
+        Ok(Self { spec, keeper: None, inbound: Mutex::default(), outbound: RwLock::new(outbound) })
+    }
+
+    pub(crate) fn configure(&self, policies: &Effective) {
+        let settings = arguments::combine(
+            EXCHANGE,
+            self.spec.arguments.as_table(),
+            policies.definition.as_table(),
+        );
+        let alternate = settings.as_table().get(ALTERNATE_EXCHANGE).and_then(Value::as_str);
+        self.outbound.write().alternate = alternate.map(Arc::from);
+        self.keeper.iter().for_each(|keeper| keeper.configure(settings.as_table()));
     }
 
     pub(crate) fn built_in() -> impl Iterator<Item = Self> {
@@ -142,7 +161,7 @@ impl Exchange {
 
     /// Adds a binding, and tells whether it is new.
     pub(crate) fn bind(&self, binding: &Arc<Binding>) -> Result<bool> {
-        let Outbound { all, router } = &mut *self.outbound.write();
+        let Outbound { all, router, .. } = &mut *self.outbound.write();
         if all.contains(binding) {
             return Ok(false);
         }
@@ -153,7 +172,7 @@ impl Exchange {
 
     /// Removes a binding, and tells whether it was there.
     pub(crate) fn unbind(&self, binding: &Binding) -> bool {
-        let Outbound { all, router } = &mut *self.outbound.write();
+        let Outbound { all, router, .. } = &mut *self.outbound.write();
         let found = all.contains(binding);
         if found {
             router.unbind(binding);
@@ -171,9 +190,7 @@ impl Exchange {
     }
 
     #[inline]
-    pub(crate) fn route(&self, route: &Route<'_>, visit: &mut dyn FnMut(&Binding)) -> LooksAt {
-        let Outbound { all, router } = &*self.outbound.read();
-        router.route(all, route, visit);
-        router.looks_at()
+    pub(crate) fn outbound(&self) -> RwLockReadGuard<'_, Outbound> {
+        self.outbound.read()
     }
 }

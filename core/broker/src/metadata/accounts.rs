@@ -2,38 +2,49 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use warren_config::Permissions;
+use warren_config::{Permissions, TopicPermission, VhostMetadata};
 
 use super::{Change, Command, FactKey, check_name_length};
-use crate::access::{Grant, User, UserSpec};
+use crate::access::{Grant, TopicRule, User, UserSpec};
 use crate::vhost::Vhost;
 use crate::{ErrorKind, Result};
 
 impl Change<'_> {
-    pub(super) fn add_vhost(&mut self, name: Arc<str>) -> Result<()> {
+    pub(super) fn put_vhost(&mut self, name: Arc<str>, metadata: VhostMetadata) -> Result<()> {
         check_name_length("vhost", &name)?;
-        self.touch_durable();
-        if self.broker.vhost(&name).is_err() {
-            self.put(&FactKey::Vhost { name: &name }, &Command::AddVhost { name: name.clone() });
-            self.broker.vhosts.write().insert(name.clone(), Arc::new(Vhost::new(name)));
+        let vhosts = &self.broker.vhosts;
+        if !vhosts.read().contains_key(&name) {
+            self.check_limit(
+                self.broker.config.limits.vhosts,
+                || vhosts.read().len(),
+                |limit| format!("cannot create vhost '{name}': vhost limit of {limit} is reached"),
+            )?;
+            vhosts.write().insert(name.clone(), Arc::new(Vhost::new(name.clone())));
         }
+        let command = Command::PutVhost { name: name.clone(), metadata: metadata.clone() };
+        self.put(&FactKey::Vhost { name: &name }, &command);
+        self.broker.vhost(&name)?.rules.write().metadata = metadata;
         Ok(())
     }
 
     pub(super) fn put_user(&mut self, spec: UserSpec, replace: bool) -> Result<()> {
         let name = spec.name.clone();
-        if !replace && self.broker.access.has_user(&name) {
+        if !replace && self.broker.access.read_user(&name, |_| ()).is_ok() {
             return Err(
                 ErrorKind::PreconditionFailed.because(format!("User \"{name}\" already exists"))
             );
         }
         self.put(&FactKey::User { name: &name }, &Command::PutUser { user: spec.clone(), replace });
         self.broker.access.change(|users| {
-            let grants = users.remove(&name).map_or_else(HashMap::default, |old| old.grants);
-            users.insert(name, User { spec, grants });
+            let user = users.entry(name).or_insert_with(|| User::new(spec.clone()));
+            user.spec = spec;
         });
         Ok(())
+    }
+
+    pub(super) fn set_user_tags(&mut self, user: &str, tags: Vec<String>) -> Result<()> {
+        let spec = self.broker.access.read_user(user, |user| user.spec.clone())?;
+        self.put_user(UserSpec { tags, ..spec }, true)
     }
 
     pub(super) fn set_permissions(
@@ -42,17 +53,53 @@ impl Change<'_> {
         vhost: Arc<str>,
         permissions: Permissions,
     ) -> Result<()> {
-        if !self.broker.access.has_user(&user) {
-            return Err(ErrorKind::NoSuchUser.because(format!("User \"{user}\" does not exist")));
-        }
-        self.broker.vhost(&vhost)?;
-        let grant = Arc::new(Grant::compile(&permissions)?);
+        let patterns = Grant::compile(&permissions)?;
+        self.change_grant(&user, &vhost, |grant| grant.patterns = Some(patterns))?;
         let command =
             Command::SetPermissions { user: user.clone(), vhost: vhost.clone(), permissions };
         self.put(&FactKey::Permissions { user: &user, vhost: &vhost }, &command);
+        Ok(())
+    }
+
+    pub(super) fn set_topic_permissions(&mut self, spec: TopicPermission) -> Result<()> {
+        let (rule, TopicPermission { user, vhost, exchange, .. }) =
+            (Arc::new(TopicRule::compile(spec.clone())?), &spec);
+        self.change_grant(user, vhost, |grant| {
+            grant.topics.insert(exchange.as_str().into(), rule)
+        })?;
+        self.put(
+            &FactKey::TopicPermissions { user, vhost, exchange },
+            &Command::SetTopicPermissions(spec.clone()),
+        );
+        Ok(())
+    }
+
+    pub(super) fn clear_topic_permissions(
+        &mut self,
+        user: &str,
+        vhost: &str,
+        only: Option<&str>,
+    ) -> Result<()> {
+        let is_meant = |exchange: &Arc<str>, _: &mut _| only.is_none_or(|only| **exchange == *only);
+        let cleared: Vec<_> = self
+            .change_grant(user, vhost, |grant| grant.topics.extract_if(.., is_meant).collect())?;
+        self.touch_durable();
+        cleared.iter().for_each(|(exchange, _)| {
+            self.remove(&FactKey::TopicPermissions { user, vhost, exchange })
+        });
+        Ok(())
+    }
+
+    fn change_grant<T>(
+        &self,
+        user: &str,
+        vhost: &str,
+        change: impl FnOnce(&mut Grant) -> T,
+    ) -> Result<T> {
+        self.broker.access.read_user(user, |_| ())?;
+        let vhost = self.broker.vhost(vhost)?.name.clone();
         self.broker
             .access
-            .change(|users| users.get_mut(&user).map(|it| it.grants.insert(vhost, grant)));
-        Ok(())
+            .change_user(user, |user| change(Arc::make_mut(user.grants.entry(vhost).or_default())))
     }
 }

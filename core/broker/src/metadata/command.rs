@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use warren_config::Permissions;
+use warren_config::{Limits, Permissions, TopicPermission, VhostMetadata};
 
 use crate::access::UserSpec;
+use crate::policy::PolicySpec;
 use crate::queue::DeleteIf;
 use crate::session::SessionId;
 use crate::{BindingSpec, ExchangeSpec, QueueSpec};
@@ -16,8 +17,9 @@ use crate::{BindingSpec, ExchangeSpec, QueueSpec};
 pub(crate) enum Command {
     /// Stored so that a node whose objects were all deleted is not taken for a new one.
     MarkInitialised,
-    AddVhost {
+    PutVhost {
         name: Arc<str>,
+        metadata: VhostMetadata,
     },
     PutUser {
         user: UserSpec,
@@ -28,9 +30,11 @@ pub(crate) enum Command {
         vhost: Arc<str>,
         permissions: Permissions,
     },
+    /// An exchange that keeps state has an incarnation, as a queue does.
     DeclareExchange {
         vhost: Arc<str>,
         spec: ExchangeSpec,
+        incarnation: Option<u64>,
     },
     DeleteExchange {
         vhost: Arc<str>,
@@ -62,6 +66,43 @@ pub(crate) enum Command {
         spec: BindingSpec,
         by: Option<SessionId>,
     },
+    /// A deleted queue that still holds dead letters.
+    KeepRemains {
+        vhost: Arc<str>,
+        spec: QueueSpec,
+        incarnation: u64,
+    },
+    ForgetRemains {
+        incarnation: u64,
+    },
+    SetPolicy {
+        vhost: Arc<str>,
+        spec: PolicySpec,
+    },
+    ClearPolicy {
+        vhost: Arc<str>,
+        name: Arc<str>,
+        is_operator: bool,
+    },
+    SetVhostLimits {
+        vhost: Arc<str>,
+        limits: Limits,
+    },
+    SetUserLimits {
+        user: Arc<str>,
+        limits: Limits,
+    },
+    SetUserTags {
+        user: Arc<str>,
+        tags: Vec<String>,
+    },
+    SetTopicPermissions(TopicPermission),
+    /// For one exchange, or for all.
+    ClearTopicPermissions {
+        user: Arc<str>,
+        vhost: Arc<str>,
+        exchange: Option<Arc<str>>,
+    },
 }
 
 /// Where a command is stored. Keys sort by variant, which puts each object after those it needs.
@@ -69,9 +110,14 @@ pub(crate) enum Command {
 pub(super) enum FactKey<'a> {
     Initialised,
     Vhost { name: &'a str },
+    VhostLimits { vhost: &'a str },
+    Policy { vhost: &'a str, name: &'a str, is_operator: bool },
     User { name: &'a str },
+    UserLimits { user: &'a str },
     Permissions { user: &'a str, vhost: &'a str },
+    TopicPermissions { user: &'a str, vhost: &'a str, exchange: &'a str },
     Exchange { vhost: &'a str, name: &'a str },
     Queue { vhost: &'a str, name: &'a str },
     Binding { vhost: &'a str, spec: &'a BindingSpec },
+    Remains { incarnation: u64 },
 }

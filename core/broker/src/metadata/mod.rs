@@ -2,15 +2,18 @@
 
 mod accounts;
 mod command;
+mod queues;
+mod rules;
 mod topology;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
-use warren_store::{AtomicSection, Lane, Position, Recovered, RecoveredLane};
+use warren_store::{AtomicSection, Position, Recovered};
 
-use crate::queue::Queue;
+use crate::journal::Note;
+use crate::queue::{Queue, Remnants};
 use crate::{Broker, ErrorKind, Result};
 pub(crate) use command::Command;
 use command::FactKey;
@@ -20,8 +23,8 @@ pub(crate) struct Metadata {
     last_incarnation: u64,
     /// Where the last change was logged.
     logged_at: Position,
-    /// Present during recovery, when nothing is logged: the messages that await their queues.
-    recovered: Option<BTreeMap<Lane, RecoveredLane>>,
+    /// Present during recovery, when nothing is logged: what awaits each incarnation.
+    recovered: Option<BTreeMap<u64, Remnants>>,
 }
 
 /// What a command gives back.
@@ -37,7 +40,7 @@ pub(crate) struct Applied {
 struct Change<'a> {
     broker: &'a Broker,
     metadata: &'a mut Metadata,
-    atomic: Option<AtomicSection<'a>>,
+    atomic: Option<AtomicSection>,
 }
 
 impl Broker {
@@ -49,29 +52,42 @@ impl Broker {
         Ok(applied)
     }
 
-    /// Applies commands that nobody waits for, up to the first that fails.
+    /// Applies commands up to the first that fails, and waits until their effect is on disk.
+    pub(crate) async fn execute_all(&self, commands: Vec<Command>) -> Result<()> {
+        let (result, position) = self.change(|change| change.apply_all(commands));
+        self.services.store.committed(position).await?;
+        result
+    }
+
+    /// Like [`Self::execute_all`], for commands that nobody waits for.
     pub(crate) fn submit(&self, commands: impl IntoIterator<Item = Command>) -> Result<()> {
-        self.change(|change| commands.into_iter().try_for_each(|it| change.apply(it).map(drop))).0
+        self.change(|change| change.apply_all(commands)).0
     }
 
     pub(crate) fn restore(&self, Recovered { facts, lanes }: Recovered) -> Result<()> {
-        let decode = |(_, value): &(_, Vec<u8>)| {
-            postcard::from_bytes(value)
-                .map_err(|error| ErrorKind::Internal.because(error.to_string()))
-        };
-        let commands: Vec<Command> = facts.iter().map(decode).collect::<Result<_>>()?;
-        self.metadata.lock().recovered = Some(lanes);
-        self.submit(commands)?;
-        match self.metadata.lock().recovered.take().unwrap_or_default().first_key_value() {
-            Some((lane, _)) => {
-                let text = format!(
-                    "there are messages for queue number {}, but no such queue",
-                    lane.queue
-                );
-                Err(ErrorKind::Internal.because(text))
+        let unreadable = |error: postcard::Error| ErrorKind::Internal.because(error.to_string());
+        let (mut commands, mut remnants) =
+            (Vec::<Command>::new(), BTreeMap::<u64, Remnants>::new());
+        for (key, value) in facts {
+            match Note::decode(&key, &value).transpose().map_err(unreadable)? {
+                Some((owner, note)) => remnants.entry(owner).or_default().notes.push(note),
+                None => commands.push(postcard::from_bytes(&value).map_err(unreadable)?),
             }
-            None => Ok(()),
         }
+        for (lane, recovered) in lanes {
+            remnants.entry(lane.queue).or_default().lanes.push((lane.part, recovered));
+        }
+        self.metadata.lock().recovered = Some(remnants);
+        self.submit(commands)?;
+        for (owner, unclaimed) in self.metadata.lock().recovered.take().unwrap_or_default() {
+            if !unclaimed.lanes.is_empty() {
+                let text =
+                    format!("there are messages for queue number {owner}, but no such queue");
+                return Err(ErrorKind::Internal.because(text));
+            }
+            self.services.journal(owner, true).forget_all();
+        }
+        Ok(())
     }
 
     fn change<T>(&self, work: impl FnOnce(&mut Change<'_>) -> T) -> (T, Position) {
@@ -84,17 +100,21 @@ impl Broker {
 }
 
 impl Change<'_> {
+    fn apply_all(&mut self, commands: impl IntoIterator<Item = Command>) -> Result<()> {
+        commands.into_iter().try_for_each(|command| self.apply(command).map(drop))
+    }
+
     fn apply(&mut self, command: Command) -> Result<Applied> {
         let mut applied = Applied::default();
         match command {
             Command::MarkInitialised => self.put(&FactKey::Initialised, &command),
-            Command::AddVhost { name } => self.add_vhost(name)?,
+            Command::PutVhost { name, metadata } => self.put_vhost(name, metadata)?,
             Command::PutUser { user, replace } => self.put_user(user, replace)?,
             Command::SetPermissions { user, vhost, permissions } => {
                 self.set_permissions(user, vhost, permissions)?;
             }
-            Command::DeclareExchange { vhost, spec } => {
-                self.declare_exchange(&*self.broker.vhost(&vhost)?, spec)?;
+            Command::DeclareExchange { vhost, spec, incarnation } => {
+                self.declare_exchange(&*self.broker.vhost(&vhost)?, spec, incarnation)?;
             }
             Command::DeleteExchange { vhost, name, if_unused } => {
                 self.delete_exchange(&*self.broker.vhost(&vhost)?, &name, if_unused)?;
@@ -113,8 +133,41 @@ impl Change<'_> {
             Command::Unbind { vhost, spec, by } => {
                 self.unbind(&*self.broker.vhost(&vhost)?, spec, by)?;
             }
+            Command::KeepRemains { vhost, spec, incarnation } => {
+                self.restore_remains(&*self.broker.vhost(&vhost)?, spec, incarnation)?;
+            }
+            Command::ForgetRemains { incarnation } => {
+                self.remove(&FactKey::Remains { incarnation })
+            }
+            Command::SetPolicy { vhost, spec } => {
+                self.set_policy(&*self.broker.vhost(&vhost)?, spec)?
+            }
+            Command::ClearPolicy { vhost, name, is_operator } => {
+                self.clear_policy(&*self.broker.vhost(&vhost)?, &name, is_operator)?;
+            }
+            Command::SetVhostLimits { vhost, limits } => {
+                self.set_vhost_limits(&*self.broker.vhost(&vhost)?, limits)
+            }
+            Command::SetUserLimits { user, limits } => self.set_user_limits(user, limits)?,
+            Command::SetUserTags { user, tags } => self.set_user_tags(&user, tags)?,
+            Command::SetTopicPermissions(spec) => self.set_topic_permissions(spec)?,
+            Command::ClearTopicPermissions { user, vhost, exchange } => {
+                self.clear_topic_permissions(&user, &vhost, exchange.as_deref())?;
+            }
         }
         Ok(applied)
+    }
+
+    fn is_recovering(&self) -> bool {
+        self.metadata.recovered.is_some()
+    }
+
+    /// A stored object's incarnation with what the store holds for it, or else a new incarnation.
+    fn take_remnants(&mut self, incarnation: Option<u64>) -> (u64, Remnants) {
+        let number = incarnation.unwrap_or(self.metadata.last_incarnation + 1);
+        self.metadata.last_incarnation = self.metadata.last_incarnation.max(number);
+        let remnants = self.metadata.recovered.as_mut().and_then(|all| all.remove(&number));
+        (number, remnants.unwrap_or_default())
     }
 
     /// Makes the reply wait for the last logged change. A command that finds its work done needs
@@ -124,7 +177,7 @@ impl Change<'_> {
     }
 
     fn put(&mut self, key: &FactKey<'_>, command: &Command) {
-        if self.metadata.recovered.is_none() {
+        if !self.is_recovering() {
             self.touch_durable();
             self.metadata.logged_at =
                 self.broker.services.store.put_fact(&encode(key), &encode(command));

@@ -1,35 +1,61 @@
-//! Commands on exchanges, queues and bindings.
+//! Commands on exchanges and bindings.
 
 use std::sync::Arc;
 
-use warren_store::Lane;
-
 use super::{Change, Command, FactKey, check_name_length};
+use crate::arguments::EXCHANGE;
 use crate::error::Resource;
-use crate::exchange::{Binding, Exchange, Target};
-use crate::queue::{DeleteIf, Queue};
+use crate::exchange::{self, Binding, Exchange, Keeper, Target};
 use crate::session::SessionId;
 use crate::vhost::Vhost;
-use crate::{BindingSpec, Destination, ErrorKind, ExchangeSpec, QueueSpec, Result};
+use crate::{BindingSpec, Destination, ErrorKind, ExchangeSpec, Result};
 
 impl Change<'_> {
-    pub(super) fn declare_exchange(&mut self, vhost: &Vhost, spec: ExchangeSpec) -> Result<()> {
+    pub(super) fn declare_exchange(
+        &mut self,
+        vhost: &Vhost,
+        spec: ExchangeSpec,
+        mut incarnation: Option<u64>,
+    ) -> Result<()> {
         check_name_length("exchange", &spec.name)?;
-        let exchange = Exchange::new(&vhost.name, spec)?;
-        let spec = &exchange.spec;
         if spec.durable {
             self.touch_durable();
         }
         if let Some(existing) = vhost.find_exchange(&spec.name) {
-            return existing.check_equivalent(&vhost.name, spec);
+            return existing.check_equivalent(&vhost.name, &spec);
         }
+        if !self.is_recovering() {
+            self.check_may_add_exchange(vhost, &spec)?;
+        }
+        let mut exchange = Exchange::new(&vhost.name, spec.clone())?;
+        if Keeper::is_needed(&spec) {
+            let (services, stored) =
+                (self.broker.services.clone(), self.take_remnants(incarnation));
+            incarnation = Some(stored.0);
+            exchange.keeper =
+                Some(Keeper::open(services, vhost.name.clone(), &spec, stored).into());
+        }
+        exchange.configure(&vhost.policies_for(EXCHANGE, &spec.name));
         if spec.durable {
-            let command =
-                Command::DeclareExchange { vhost: vhost.name.clone(), spec: spec.clone() };
+            let command = Command::DeclareExchange {
+                vhost: vhost.name.clone(),
+                spec: spec.clone(),
+                incarnation,
+            };
             self.put(&FactKey::Exchange { vhost: &vhost.name, name: &spec.name }, &command);
         }
-        vhost.exchanges.write().insert(spec.name.clone(), Arc::new(exchange));
+        vhost.exchanges.write().insert(spec.name, Arc::new(exchange));
         Ok(())
+    }
+
+    fn check_may_add_exchange(&self, vhost: &Vhost, spec: &ExchangeSpec) -> Result<()> {
+        let (config, it) = (&self.broker.config, Resource::exchange(&vhost.name, &spec.name));
+        exchange::check_enabled(spec, config)
+            .map_err(|text| ErrorKind::PreconditionFailed.because(text))?;
+        let total = || self.broker.all_vhosts().iter().map(|it| it.exchanges.read().len()).sum();
+        self.check_limit(config.limits.exchanges, total, |limit| {
+            format!("cannot declare {it}: exchange limit of {limit} is reached")
+        })
     }
 
     pub(super) fn delete_exchange(
@@ -50,75 +76,6 @@ impl Change<'_> {
             None => self.touch_durable(),
         }
         Ok(())
-    }
-
-    pub(super) fn declare_queue(
-        &mut self,
-        vhost: &Vhost,
-        spec: QueueSpec,
-        by: Option<SessionId>,
-        incarnation: Option<u64>,
-    ) -> Result<Arc<Queue>> {
-        check_name_length("queue", &spec.name)?;
-        spec.validate(&vhost.name)?;
-        if spec.is_stored() {
-            self.touch_durable();
-        }
-        let owner = by.filter(|_| spec.exclusive);
-        if let Some(existing) = vhost.find_queue(&spec.name) {
-            existing.check_owned_by(owner)?;
-            return existing.spec.check_equivalent(&vhost.name, &spec).map(|()| existing);
-        }
-
-        let number = incarnation.unwrap_or(self.metadata.last_incarnation + 1);
-        self.metadata.last_incarnation = self.metadata.last_incarnation.max(number);
-        if spec.is_stored() {
-            let (name, incarnation) = (vhost.name.clone(), Some(number));
-            let command =
-                Command::DeclareQueue { vhost: name, spec: spec.clone(), by: None, incarnation };
-            self.put(&FactKey::Queue { vhost: &vhost.name, name: &spec.name }, &command);
-        }
-        let lanes = self.metadata.recovered.as_mut();
-        let recovered = lanes.and_then(|lanes| lanes.remove(&Lane { queue: number, part: 0 }));
-        let services = self.broker.services.clone();
-        let queue = Queue::new(
-            services,
-            vhost.name.clone(),
-            spec,
-            owner,
-            number,
-            recovered.unwrap_or_default(),
-        );
-        let queue = Arc::new(queue);
-        vhost.queues.write().insert(queue.spec.name.clone(), queue.clone());
-        Ok(queue)
-    }
-
-    pub(super) fn delete_queue(
-        &mut self,
-        vhost: &Vhost,
-        name: &str,
-        by: Option<SessionId>,
-        incarnation: Option<u64>,
-        only_if: DeleteIf,
-    ) -> Result<u64> {
-        let is_meant = |queue: &Arc<Queue>| incarnation.is_none_or(|it| it == queue.incarnation);
-        let Some(queue) = vhost.find_queue(name).filter(is_meant) else {
-            self.touch_durable();
-            return Ok(0);
-        };
-        by.map_or(Ok(()), |session| queue.check_usable_by(session))?;
-        if queue.spec.is_stored() {
-            self.touch_durable();
-        }
-        let messages = queue.delete(only_if)?;
-        vhost.queues.write().remove(name);
-        if queue.spec.is_stored() {
-            self.remove(&FactKey::Queue { vhost: &vhost.name, name });
-        }
-        let bindings = queue.inbound.lock().to_vec();
-        self.remove_bindings(vhost, bindings);
-        Ok(messages)
     }
 
     pub(super) fn bind(
@@ -159,7 +116,7 @@ impl Change<'_> {
     }
 
     /// Also removes the auto-delete exchanges that this leaves unbound, and so on up the chain.
-    fn remove_bindings(&mut self, vhost: &Vhost, mut bindings: Vec<Arc<Binding>>) {
+    pub(super) fn remove_bindings(&mut self, vhost: &Vhost, mut bindings: Vec<Arc<Binding>>) {
         while let Some(binding) = bindings.pop() {
             let source = &binding.source;
             if binding.is_stored() {
@@ -184,6 +141,7 @@ impl Change<'_> {
         if vhost.exchanges.write().remove(name).is_some() && exchange.spec.durable {
             self.remove(&FactKey::Exchange { vhost: &vhost.name, name });
         }
+        exchange.keeper.iter().for_each(|keeper| keeper.destroy());
         let inbound = exchange.inbound.lock().to_vec();
         [inbound, exchange.bindings()].concat()
     }

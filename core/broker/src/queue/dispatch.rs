@@ -6,55 +6,11 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use slab::Slab;
+use warren_store::Position;
 
+use super::consumer::{Consumer, SharedPrefetch};
 use super::entry::{Entry, Settlement};
-use crate::session::{Inbox, LinkId, Notice};
-
-/// How many deliveries a consumer may be sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Credit {
-    /// As many as its connection takes.
-    Unlimited,
-    /// This many at first, and one more for each that it settles.
-    Prefetch(u32),
-    /// As many as it is granted.
-    Granted,
-}
-
-pub(crate) struct Consumer {
-    inbox: Arc<Inbox>,
-    link: LinkId,
-    mode: Credit,
-    credit: u32,
-    /// Room in its outbox. The last message may overdraw it.
-    window_bytes: isize,
-    in_turn: bool,
-    /// Assigned in this round, and not yet in the inbox.
-    assigned: Vec<Entry>,
-}
-
-impl Consumer {
-    pub(crate) fn new(inbox: Arc<Inbox>, link: LinkId, mode: Credit, window_bytes: usize) -> Self {
-        let credit = if let Credit::Prefetch(count) = mode { count } else { 0 };
-        let window_bytes = window_bytes.cast_signed();
-        Self { inbox, link, mode, credit, window_bytes, in_turn: false, assigned: Vec::new() }
-    }
-
-    #[inline]
-    fn has_room(&self) -> bool {
-        self.window_bytes > 0 && (self.credit > 0 || self.mode == Credit::Unlimited)
-    }
-
-    /// How many of `waiting` messages it may get, to size its batch.
-    fn likely_share(&self, waiting: usize) -> usize {
-        const MAX: usize = 1024;
-        waiting.min(if self.mode == Credit::Unlimited {
-            MAX
-        } else {
-            MAX.min(self.credit as usize)
-        })
-    }
-}
+use crate::session::Notice;
 
 /// Names a consumer within its queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,11 +35,36 @@ impl Wakeups {
 #[derive(Default)]
 pub(super) struct Dispatch {
     consumers: Slab<Consumer>,
-    /// The consumers that have room, next first.
+    /// The consumers that have room, by priority and then next first.
     turns: VecDeque<ConsumerKey>,
+    /// Present if only one consumer at a time is active.
+    line: Option<Box<Line>>,
+}
+
+struct Line {
+    /// The first is the active one.
+    consumers: VecDeque<ConsumerKey>,
+    /// Whether a higher priority takes over, once the active consumer has settled all it has.
+    by_priority: bool,
+}
+
+/// One round of assignments, which [`Dispatch::send`] completes.
+#[derive(Default)]
+#[must_use]
+pub(super) struct Round {
+    pub(super) count: u64,
+    /// It was taken from the queue, and then nobody had room for it.
+    pub(super) leftover: Option<Entry>,
+    last: Option<ConsumerKey>,
+    others: Vec<ConsumerKey>,
 }
 
 impl Dispatch {
+    pub(super) fn single_active(by_priority: bool) -> Self {
+        let line = Line { consumers: VecDeque::new(), by_priority };
+        Self { line: Some(Box::new(line)), ..Self::default() }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.consumers.len()
     }
@@ -99,14 +80,16 @@ impl Dispatch {
             self.consumers.reserve_exact(1);
         }
         let key = ConsumerKey(self.consumers.insert(consumer) as u32);
+        self.join_line(key);
         self.offer_turn(key);
         key
     }
 
     pub(super) fn remove(&mut self, key: ConsumerKey) {
-        if self.consumers.remove(key.0 as usize).in_turn {
-            self.turns.retain(|other| *other != key);
-        }
+        self.end_turn(key);
+        self.consumers.remove(key.0 as usize);
+        self.line.iter_mut().for_each(|line| line.consumers.retain(|other| *other != key));
+        self.elect();
     }
 
     /// Tells every consumer that the queue is gone.
@@ -116,60 +99,111 @@ impl Dispatch {
         }
     }
 
+    pub(super) fn share_prefetch(&mut self, key: ConsumerKey, shared: Arc<SharedPrefetch>) {
+        self.consumers[key.0 as usize].share(shared);
+    }
+
     #[inline]
     pub(super) fn replenish(&mut self, key: ConsumerKey, settlement: &Settlement) {
-        let consumer = &mut self.consumers[key.0 as usize];
-        consumer.window_bytes += settlement.drained_bytes.cast_signed();
-        consumer.credit = consumer.credit.saturating_add(match consumer.mode {
-            Credit::Unlimited => 0,
-            Credit::Prefetch(_) => settlement.leases,
-            Credit::Granted => settlement.granted_credit,
-        });
+        self.consumers[key.0 as usize].replenish(settlement);
         self.offer_turn(key);
     }
 
-    /// Deals out what `next` gives, in turns, and returns how many that was.
+    /// Deals out what `next` gives, in turns.
     #[inline]
-    pub(super) fn assign(
-        &mut self,
-        waiting: u64,
-        mut next: impl FnMut() -> Option<Entry>,
-        wakeups: &mut Wakeups,
-    ) -> u64 {
-        let (mut first, mut others, mut count) = (None, Vec::new(), 0);
+    pub(super) fn deal(&mut self, waiting: u64, mut next: impl FnMut() -> Option<Entry>) -> Round {
+        let mut round = Round::default();
         while let Some(&key) = self.turns.front()
-            && let Some(entry) = next()
+            && let Some(entry) = round.leftover.take().or_else(&mut next)
         {
             let consumer = &mut self.consumers[key.0 as usize];
-            if consumer.assigned.is_empty() {
-                let share = consumer.likely_share((waiting as usize).div_ceil(self.turns.len()));
-                consumer.assigned.reserve_exact(share);
-                others.extend(first.replace(key));
+            let is_first = consumer.assigned.is_empty();
+            let share = if is_first { (waiting as usize).div_ceil(self.turns.len()) } else { 0 };
+            round.leftover = consumer.assign(entry, share).err();
+            if round.leftover.is_none() {
+                round.count += 1;
+                if is_first {
+                    round.others.extend(round.last.replace(key));
+                }
             }
-            consumer.credit = consumer.credit.saturating_sub(1);
-            consumer.window_bytes -= entry.memory_bytes().cast_signed();
-            consumer.assigned.push(entry);
-            count += 1;
-            if !consumer.has_room() {
+            if round.leftover.is_some() || !consumer.has_room() {
                 consumer.in_turn = false;
                 self.turns.pop_front();
             } else if self.turns.len() > 1 {
-                self.turns.rotate_left(1);
+                self.turns.pop_front();
+                self.queue_up(key);
             }
         }
-        for key in others.into_iter().chain(first) {
+        round
+    }
+
+    /// Puts a round in the inboxes, to be shown once `visible_at` is committed.
+    #[inline]
+    pub(super) fn send(&mut self, round: Round, visible_at: Position, wakeups: &mut Wakeups) {
+        for key in round.others.into_iter().chain(round.last) {
             let Consumer { inbox, link, assigned, .. } = &mut self.consumers[key.0 as usize];
-            wakeups.add(inbox.push(*link, Notice::Deliveries(mem::take(assigned).into_iter())));
+            let entries = mem::take(assigned).into_iter();
+            wakeups.add(inbox.push(*link, Notice::Deliveries { entries, visible_at }));
         }
-        count
     }
 
     #[inline]
     fn offer_turn(&mut self, key: ConsumerKey) {
+        if self.line.is_some() { self.elect() } else { self.start_turn(key) }
+    }
+
+    #[inline]
+    fn start_turn(&mut self, key: ConsumerKey) {
         let consumer = &mut self.consumers[key.0 as usize];
         if !consumer.in_turn && consumer.has_room() {
             consumer.in_turn = true;
+            self.queue_up(key);
+        }
+    }
+
+    fn end_turn(&mut self, key: ConsumerKey) {
+        if mem::take(&mut self.consumers[key.0 as usize].in_turn) {
+            self.turns.retain(|other| *other != key);
+        }
+    }
+
+    /// Goes behind all of its own priority or a higher one.
+    #[inline]
+    fn queue_up(&mut self, key: ConsumerKey) {
+        let priority = |key: &ConsumerKey| self.consumers[key.0 as usize].priority;
+        let is_ahead = |other: &ConsumerKey| priority(other) >= priority(&key);
+        if self.turns.back().is_none_or(is_ahead) {
             self.turns.push_back(key);
+        } else {
+            self.turns.insert(self.turns.partition_point(is_ahead), key);
+        }
+    }
+
+    fn join_line(&mut self, key: ConsumerKey) {
+        let Some(line) = &mut self.line else { return };
+        let priority = |key: &ConsumerKey| self.consumers[key.0 as usize].priority;
+        let is_ahead = |other: &ConsumerKey| !line.by_priority || priority(other) >= priority(&key);
+        let behind = line.consumers.iter().rposition(is_ahead).unwrap_or(0) + 1;
+        line.consumers.insert(behind.min(line.consumers.len()), key);
+    }
+
+    /// Gives the turn to the single active consumer, unless it has to make way.
+    fn elect(&mut self) {
+        let Some(line) = &mut self.line else { return };
+        let Some(&active) = line.consumers.front() else { return };
+        let consumer = |key: &ConsumerKey| &self.consumers[key.0 as usize];
+        let outranks = |next: &ConsumerKey| consumer(next).priority > consumer(&active).priority;
+        if !(line.by_priority && line.consumers.get(1).is_some_and(outranks)) {
+            return self.start_turn(active);
+        }
+        let has_finished = consumer(&active).unsettled == 0;
+        if has_finished {
+            line.consumers.pop_front();
+        }
+        self.end_turn(active);
+        if has_finished {
+            self.join_line(active);
+            self.elect();
         }
     }
 }

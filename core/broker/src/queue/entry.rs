@@ -6,6 +6,9 @@ use warren_message::Message;
 
 use super::ranges::push_seq;
 
+/// The annotation in which a message that waits for a retry keeps its count of returns.
+pub(super) const RETURNS: &str = "returns";
+
 /// What a cached message costs beyond its bytes: its allocation's head, rounding, and its entry.
 const OVERHEAD_BYTES: usize = 64;
 
@@ -23,9 +26,16 @@ pub(crate) struct Entry {
     pub(crate) message: Message,
     pub(crate) stored: Stored,
     pub(crate) redelivered: bool,
+    /// How often consumers have given it back, if its queue counts. Set when it is taken.
+    pub(crate) returns: u32,
 }
 
 impl Entry {
+    #[inline]
+    pub(super) fn new(seq: u64, message: Message, stored: Stored, redelivered: bool) -> Self {
+        Self { seq, message, stored, redelivered, returns: 0 }
+    }
+
     #[inline]
     pub(crate) fn memory_bytes(&self) -> usize {
         memory_bytes(&self.message)
@@ -47,17 +57,19 @@ pub(crate) struct Lease {
     pub(crate) body_len: u32,
     pub(crate) stored: Stored,
     pub(crate) redelivered: bool,
+    pub(crate) returns: u32,
 }
 
 impl From<Entry> for Lease {
     #[inline]
-    fn from(Entry { seq, message, stored, redelivered }: Entry) -> Self {
+    fn from(Entry { seq, message, stored, redelivered, returns }: Entry) -> Self {
         Self {
             seq,
             body_len: message.body().len() as u32,
             message: Some(message),
             stored,
             redelivered,
+            returns,
         }
     }
 }
@@ -71,6 +83,17 @@ pub enum Outcome {
     Rejected,
     /// It goes back to its place in the queue.
     Requeued,
+    /// The same, after an attempt that failed.
+    Failed,
+}
+
+/// How a message came back to its queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Return {
+    /// No client has seen it.
+    Unsent,
+    Released,
+    Failed,
 }
 
 /// Messages that are gone for good, and where their copies must go too.
@@ -86,18 +109,17 @@ impl Removal {
     pub(super) fn push(&mut self, seq: u64, stored: Stored) {
         self.any_logged |= stored == Stored::Logged;
         self.any_spilled |= stored == Stored::Spilled;
-        if stored != Stored::No || !self.seqs.is_empty() {
-            push_seq(&mut self.seqs, seq);
-        }
+        push_seq(&mut self.seqs, seq);
     }
 }
 
 /// All that one consumer has to tell its queue, applied under one lock.
 #[derive(Debug, Default)]
 pub(crate) struct Settlement {
-    pub(super) leases: u32,
+    pub(crate) leases: u32,
     pub(super) removal: Removal,
-    pub(super) returned: Vec<Lease>,
+    pub(super) returned: Vec<(Lease, Return)>,
+    pub(super) rejected: Vec<Lease>,
     /// Bodies that the holder gave up while the store had no copy.
     pub(crate) to_spill: Vec<(u64, Message)>,
     /// How much of its outbox the consumer has sent on.
@@ -110,14 +132,16 @@ impl Settlement {
     pub(crate) fn add(&mut self, lease: Lease, outcome: Outcome) {
         self.leases += 1;
         match outcome {
-            Outcome::Accepted | Outcome::Rejected => self.removal.push(lease.seq, lease.stored),
-            Outcome::Requeued => self.returned.push(Lease { redelivered: true, ..lease }),
+            Outcome::Accepted => self.removal.push(lease.seq, lease.stored),
+            Outcome::Rejected => self.rejected.push(lease),
+            Outcome::Requeued => self.returned.push((lease, Return::Released)),
+            Outcome::Failed => self.returned.push((lease, Return::Failed)),
         }
     }
 
     /// Gives back an entry that no client has seen.
     pub(crate) fn add_unsent(&mut self, entry: Entry) {
         self.leases += 1;
-        self.returned.push(entry.into());
+        self.returned.push((entry.into(), Return::Unsent));
     }
 }

@@ -1,55 +1,63 @@
 //! A queue: a state machine behind a mutex, with no task of its own. Whoever has work for it locks
 //! it, applies a batch, and wakes the consumers after unlocking. Nothing under the lock waits.
+//!
+//! This file holds what sessions ask of a queue. `state` says what follows from any change.
 
+mod backlog;
+mod consumer;
+mod deadlines;
+mod departure;
 mod dispatch;
 mod entry;
+mod expiry;
+mod intake;
 mod lane;
+mod lifecycle;
+mod outbound;
 mod paging;
 mod ranges;
+mod settings;
+mod settling;
 mod spec;
+mod state;
+mod storage;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
 use warren_message::Message;
-use warren_store::{Position, RecoveredLane};
+use warren_store::Position;
 
-use crate::broker::Services;
-use crate::drops::DropReason;
 use crate::error::Resource;
 use crate::exchange::BindingSet;
 use crate::session::SessionId;
 use crate::{ErrorKind, Result};
-pub use dispatch::Credit;
-pub(crate) use dispatch::{Consumer, ConsumerKey};
-use dispatch::{Dispatch, Wakeups};
+pub use consumer::Credit;
+pub(crate) use consumer::{Consumer, SharedPrefetch};
+pub(crate) use dispatch::ConsumerKey;
 pub use entry::Outcome;
+use entry::Removal;
 pub(crate) use entry::{Entry, Lease, Settlement, Stored, memory_bytes};
-use lane::Lane;
-use paging::Paging;
+pub(crate) use expiry::due_at;
+pub(crate) use intake::{Admission, Enqueued};
+pub(crate) use lifecycle::{DeleteIf, Remnants};
+pub(crate) use outbound::{Chore, Outbound, PARKED_FROM};
+pub(crate) use settings::{Guarantee, Settings};
 pub use spec::{QueueKind, QueueSpec};
+use state::State;
+use storage::{Part, Storage};
 
 pub(crate) struct Queue {
-    /// Tells this queue from all others, also from an earlier one of its name.
-    pub(crate) incarnation: u64,
     pub(crate) vhost: Arc<str>,
     pub(crate) spec: QueueSpec,
     /// The session that an exclusive queue belongs to.
     pub(crate) owner: Option<SessionId>,
     pub(crate) inbound: Mutex<BindingSet>,
-    services: Arc<Services>,
+    storage: Storage,
+    screens_publishes: AtomicBool,
     state: Mutex<State>,
-}
-
-struct State {
-    lane: Lane,
-    paging: Paging,
-    dispatch: Dispatch,
-    /// Messages that were assigned or fetched, and are not settled.
-    leased: u64,
-    has_exclusive_consumer: bool,
-    is_deleted: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,40 +65,32 @@ pub(crate) struct Counts {
     pub(crate) ready: u64,
     pub(crate) ready_body_bytes: u64,
     pub(crate) unsettled: u64,
+    pub(crate) delayed: u64,
+    pub(crate) dead_letters: u64,
     pub(crate) consumers: usize,
     pub(crate) memory_bytes: usize,
 }
 
-/// When a queue may be deleted.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub(crate) struct DeleteIf {
-    pub(crate) unused: bool,
-    pub(crate) empty: bool,
+/// A message that was fetched.
+pub(crate) struct Taken {
+    pub(crate) entry: Entry,
+    pub(crate) remaining: u64,
+    /// It may be shown once this is committed.
+    pub(crate) visible_at: Position,
 }
 
 impl Queue {
-    pub(crate) fn new(
-        services: Arc<Services>,
-        vhost: Arc<str>,
-        spec: QueueSpec,
-        owner: Option<SessionId>,
-        incarnation: u64,
-        recovered: RecoveredLane,
-    ) -> Self {
-        let lane = warren_store::Lane { queue: incarnation, part: 0 };
-        let state = Mutex::new(State {
-            lane: Lane::new(lane, spec.is_stored(), recovered),
-            paging: Paging::default(),
-            dispatch: Dispatch::default(),
-            leased: 0,
-            has_exclusive_consumer: false,
-            is_deleted: false,
-        });
-        Self { incarnation, vhost, spec, owner, inbound: Mutex::default(), services, state }
+    /// Tells this queue from all others, also from an earlier one of its name.
+    pub(crate) fn incarnation(&self) -> u64 {
+        self.storage.journal.owner
     }
 
     pub(crate) fn resource(&self) -> Resource<'_> {
         Resource::queue(&self.vhost, &self.spec.name)
+    }
+
+    pub(crate) fn settings(&self) -> Arc<Settings> {
+        self.state.lock().settings.clone()
     }
 
     /// Refuses a session other than an exclusive queue's owner.
@@ -111,26 +111,45 @@ impl Queue {
     }
 
     pub(crate) fn counts(&self) -> Counts {
-        let state = self.state.lock();
+        let State { backlog, dispatch, leased, .. } = &*self.state.lock();
+        let (ready, ready_body_bytes) = backlog.ready();
         Counts {
-            ready: state.lane.len,
-            ready_body_bytes: state.lane.body_bytes,
-            unsettled: state.leased,
-            consumers: state.dispatch.len(),
-            memory_bytes: state.lane.memory_bytes,
+            ready,
+            ready_body_bytes,
+            unsettled: *leased,
+            delayed: backlog.len_of(Part::WAITING),
+            dead_letters: backlog.len_of(Part::OUTBOUND),
+            consumers: dispatch.len(),
+            memory_bytes: backlog.memory_bytes(),
         }
     }
 
-    /// Takes all of `messages`, and returns the position that their confirms must wait for.
+    /// Whether its settings may have it turn a publish away.
+    #[inline]
+    pub(crate) fn screens_publishes(&self) -> bool {
+        self.screens_publishes.load(Ordering::Relaxed)
+    }
+
+    /// Whether [`Admission::Publish`] would refuse any of `messages` for lack of room.
+    pub(crate) fn would_refuse(
+        self: &Arc<Self>,
+        messages: &[Message],
+        or_dead_letter: bool,
+    ) -> bool {
+        self.apply(|it| it.would_refuse(messages, or_dead_letter)).unwrap_or(false)
+    }
+
+    /// Empties `messages` into the queue.
+    #[inline]
     pub(crate) fn enqueue(
         self: &Arc<Self>,
         messages: &mut Vec<Message>,
         fanned_out: bool,
-    ) -> Position {
-        let store = &self.services.store;
-        let position = self.apply(|state, _| state.lane.enqueue(messages, fanned_out, store));
+        admission: Admission,
+    ) -> Enqueued {
+        let enqueued = self.apply(|it| it.admit(messages, fanned_out, admission));
         messages.clear();
-        position.unwrap_or_default()
+        enqueued.unwrap_or_default()
     }
 
     pub(crate) fn subscribe(
@@ -138,8 +157,12 @@ impl Queue {
         consumer: Consumer,
         exclusive: bool,
     ) -> Result<ConsumerKey> {
-        self.apply(|state, _| {
-            if state.has_exclusive_consumer || (exclusive && state.dispatch.len() > 0) {
+        // RabbitMQ's quorum queues take the flag and grant nothing.
+        let exclusive = exclusive && self.spec.kind != QueueKind::Quorum;
+        self.apply(|it| {
+            let state = &mut *it.state;
+            let is_shared = state.dispatch.len() > 0 || state.settings.single_active;
+            if state.has_exclusive_consumer || (exclusive && is_shared) {
                 let text = format!("{} in exclusive use", self.resource());
                 return Err(ErrorKind::AccessRefused.because(text));
             }
@@ -148,6 +171,14 @@ impl Queue {
             Ok(state.dispatch.add(consumer))
         })
         .ok_or_else(|| self.resource().not_found())?
+    }
+
+    pub(crate) fn share_prefetch(
+        self: &Arc<Self>,
+        key: ConsumerKey,
+        shared: Arc<SharedPrefetch>,
+    ) -> bool {
+        self.apply(|it| it.state.dispatch.share_prefetch(key, shared)).is_some()
     }
 
     /// Removes a consumer, takes back what `collect` gathers once nothing more can be assigned to
@@ -159,114 +190,68 @@ impl Queue {
         collect: impl FnOnce() -> Settlement,
     ) -> bool {
         let mut collect = Some(collect);
-        let was_last = self.apply(|state, _| {
-            state.dispatch.remove(key);
-            state.has_exclusive_consumer = false;
-            collect.take().map(|collect| self.take_back(state, collect()));
-            state.dispatch.len() == 0
+        let was_last = self.apply(|it| {
+            it.state.dispatch.remove(key);
+            it.state.has_exclusive_consumer = false;
+            it.renew();
+            collect.take().map(|collect| it.take_back(collect()));
+            it.state.dispatch.len() == 0
         });
         // A deleted queue wants nothing back, but the consumer's inbox must still be cleared.
         drop(collect.map(|collect| collect()));
         was_last.unwrap_or(false)
     }
 
+    /// Returns the position of the change.
     #[inline]
-    pub(crate) fn settle(self: &Arc<Self>, consumer: Option<ConsumerKey>, settlement: Settlement) {
-        self.apply(|state, _| {
-            consumer.inspect(|key| state.dispatch.replenish(*key, &settlement));
-            self.take_back(state, settlement);
+    pub(crate) fn settle(
+        self: &Arc<Self>,
+        consumer: Option<ConsumerKey>,
+        settlement: Settlement,
+    ) -> Position {
+        let position = self.apply(|it| {
+            consumer.inspect(|key| it.state.dispatch.replenish(*key, &settlement));
+            it.take_back(settlement)
         });
+        position.unwrap_or_default()
     }
 
-    /// Leases the first message, and tells how many are left. Pending while it is being loaded.
-    pub(crate) fn poll_fetch(
-        self: &Arc<Self>,
-        waker: &Waker,
-    ) -> Poll<Result<Option<(Entry, u64)>>> {
-        let fetched = self.apply(|state, _| match state.lane.pop() {
-            Some(entry) => {
-                state.leased += 1;
-                Poll::Ready(Ok(Some((entry, state.lane.len))))
+    /// Leases the first message. Pending while it is being loaded.
+    pub(crate) fn poll_fetch(self: &Arc<Self>, waker: &Waker) -> Poll<Result<Option<Taken>>> {
+        let fetched = self.apply(|it| {
+            if it.state.settings.single_active && self.spec.kind == QueueKind::Quorum {
+                return Poll::Ready(Err(ErrorKind::ResourceLocked.because(format!(
+                    "cannot obtain access to locked {}. basic.get operations are not supported by \
+                     <<\"quorum\">> queues with single active consumer",
+                    self.resource()
+                ))));
             }
-            None if state.lane.len == 0 => Poll::Ready(Ok(None)),
-            None => state.paging.wait(waker).map(Err),
+            it.renew();
+            match (it.lease_first(), it.state.backlog.ready().0) {
+                (Some(entry), remaining) => {
+                    Poll::Ready(Ok(Some(Taken { entry, remaining, visible_at: it.visible_at() })))
+                }
+                (None, 0) => Poll::Ready(Ok(None)),
+                (None, _) => it.state.paging.wait(waker).map(Err),
+            }
         });
         fetched.unwrap_or_else(|| Poll::Ready(Err(self.resource().not_found())))
     }
 
+    /// Counts as a use of the queue, and brings its counts up to date.
+    pub(crate) fn renew(self: &Arc<Self>) {
+        self.apply(|it| {
+            it.renew();
+            it.search_due();
+        });
+    }
+
     /// Removes the messages that wait, and returns their number and the position of the change.
     pub(crate) fn purge(self: &Arc<Self>) -> (u64, Position) {
-        let purged = self.apply(|state, wakeups| {
-            state.paging.discard_load(wakeups);
-            (state.lane.len, state.lane.purge(&self.services.store))
+        let purged = self.apply(|it| {
+            let mut removal = Removal::default();
+            (it.purge(&mut removal), it.remove(removal))
         });
         purged.unwrap_or_default()
-    }
-
-    /// Ends the queue and its consumers, and returns how many messages were waiting.
-    pub(crate) fn delete(self: &Arc<Self>, only_if: DeleteIf) -> Result<u64> {
-        let refuse =
-            |why| ErrorKind::PreconditionFailed.because(format!("{} {why}", self.resource()));
-        let deleted = self.apply(|state, wakeups| {
-            let waiting = state.lane.len;
-            if only_if.empty && waiting > 0 {
-                return Err(refuse("not empty"));
-            } else if only_if.unused && state.dispatch.len() > 0 {
-                return Err(refuse("in use"));
-            }
-            state.is_deleted = true;
-            state.lane.destroy(&self.services.store);
-            state.paging.discard_load(wakeups);
-            state.dispatch.cancel_all(wakeups);
-            self.leave_cache(state);
-            Ok(waiting)
-        });
-        deleted.unwrap_or(Ok(0))
-    }
-
-    #[inline]
-    fn take_back(&self, state: &mut State, settlement: Settlement) {
-        let store = &self.services.store;
-        state.leased -= u64::from(settlement.leases);
-        // Spilling comes first: the same settlement may remove or return those messages.
-        state.lane.spill(settlement.to_spill, store);
-        state.lane.remove(settlement.removal, store);
-        settlement.returned.into_iter().for_each(|lease| state.lane.put_back(lease));
-    }
-
-    /// Runs `change`, then does all that follows from any change. `None` if the queue is deleted.
-    #[inline]
-    fn apply<T>(self: &Arc<Self>, change: impl FnOnce(&mut State, &mut Wakeups) -> T) -> Option<T> {
-        let mut wakeups = Wakeups::default();
-        let mut state = self.state.lock();
-        if state.is_deleted {
-            return None;
-        }
-        let memory_before = state.lane.memory_bytes;
-        let result = change(&mut state, &mut wakeups);
-        self.advance(&mut state, &mut wakeups);
-        let memory_after = state.lane.memory_bytes;
-        self.services.cache.account(memory_before, memory_after);
-        drop(state);
-        wakeups.wake();
-        if memory_after > memory_before {
-            self.services.cache.enforce_limit();
-        }
-        Some(result)
-    }
-
-    fn advance(self: &Arc<Self>, state: &mut State, wakeups: &mut Wakeups) {
-        let State { lane, dispatch, leased, .. } = state;
-        if lane.len > 0 {
-            *leased += dispatch.assign(lane.len, || lane.pop(), wakeups);
-        }
-        if lane.len > 0 && self.spec.kind == QueueKind::Sink {
-            self.services.drops.count(DropReason::StalledSubscriber, lane.len);
-            lane.purge(&self.services.store);
-        }
-        lane.release_buffer();
-        if lane.len > 0 {
-            self.page(state);
-        }
     }
 }

@@ -17,6 +17,14 @@ impl Ranges {
         self.0.iter().map(|(start, end)| *start..*end)
     }
 
+    /// The parts that lie in `seqs`.
+    pub(super) fn within(&self, seqs: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let from = self.0.range(..=seqs.start).next_back().map_or(seqs.start, |(start, _)| *start);
+        let parts = self.0.range(from..seqs.end.max(from));
+        let parts = parts.map(move |(start, end)| seqs.start.max(*start)..seqs.end.min(*end));
+        parts.filter(|part| !part.is_empty())
+    }
+
     pub(super) fn insert(&mut self, mut seqs: Range<u64>) {
         while let Some((&start, &end)) = self.0.range(..=seqs.end).next_back()
             && end >= seqs.start

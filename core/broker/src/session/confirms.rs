@@ -9,7 +9,7 @@ use warren_store::Position;
 use super::{ChannelId, Session};
 
 /// Names a publish that wants a confirm. Consecutive numbers are confirmed as one range.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Token {
     /// Closing it discards the confirm.
     pub channel: ChannelId,
@@ -31,13 +31,25 @@ pub struct Confirm {
 impl Confirm {
     /// Grows to include `next`, if that follows on with the same answer.
     #[inline]
-    pub(super) fn absorb(&mut self, next: &Self) -> bool {
+    pub(crate) fn absorb(&mut self, next: &Self) -> bool {
         let follows = (self.channel, self.seqs.end, self.accepted)
             == (next.channel, next.seqs.start, next.accepted);
         if follows {
             self.seqs.end = next.seqs.end;
         }
         follows
+    }
+
+    /// Splits it around those of the ascending tokens that it covers.
+    pub(crate) fn refusing(self, refused: &[Token]) -> Vec<Self> {
+        let (channel, mut parts) = (self.channel, Vec::<Self>::new());
+        for token in self.seqs.map(|seq| Token { channel, seq }) {
+            let next = Self { accepted: refused.binary_search(&token).is_err(), ..token.into() };
+            if !parts.last_mut().is_some_and(|last| last.absorb(&next)) {
+                parts.push(next);
+            }
+        }
+        parts
     }
 }
 

@@ -1,17 +1,21 @@
 //! Starting and ending consumers, fetching one message, and closing channels.
 
 use std::mem;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use warren_message::table::Table;
 
+use super::channel::Channel;
+use super::control::without_line_breaks;
 use super::deliveries::Link;
 use super::inbox::Notice;
-use super::unsettled::Unsettled;
-use super::{ChannelId, Delivery, LinkId, Session, unique_name};
+use super::{ChannelId, DIRECT_REPLY_TO, Delivery, LinkId, Session, unique_name};
 use crate::access::Right;
-use crate::queue::{Consumer, DeleteIf, Queue};
-use crate::{Credit, ErrorKind, Outcome, QueueKind, Result};
+use crate::queue::{Consumer, DeleteIf, Queue, Taken};
+use crate::{Credit, ErrorKind, Outcome, QueueKind, Result, arguments};
+
+const PRIORITY: &str = "x-priority";
 
 /// How much a queue assigns to a consumer ahead of what its connection has sent.
 const WINDOW_BYTES: usize = 512 << 10;
@@ -50,35 +54,42 @@ pub struct Fetched<'a> {
 impl Session {
     /// Starts a consumer, and returns its tag.
     pub async fn consume(&mut self, spec: ConsumerSpec<'_>) -> Result<Arc<str>> {
-        let ConsumerSpec { channel, tag, queue, settles_itself, credit, exclusive, arguments } =
-            spec;
+        let ConsumerSpec { channel, settles_itself, .. } = spec;
         let tag: Arc<str> =
-            if tag.is_empty() { unique_name("amq.ctag").into() } else { tag.into() };
-        if self.deliveries.consumers.contains_key(&(channel, tag.clone())) {
-            return Err(
-                ErrorKind::NotAllowed.because(format!("attempt to reuse consumer tag '{tag}'"))
-            );
+            if spec.tag.is_empty() { unique_name("amq.ctag").into() } else { spec.tag.into() };
+        self.check_may_add_consumer(channel, &tag)?;
+        let queue = match spec.queue {
+            DIRECT_REPLY_TO => self.open_reply_queue(&spec).await?,
+            name => self.readable_queue(name)?,
+        };
+        let priority = consumer_priority(&queue, spec.arguments)?;
+        let shared = self.deliveries.channel(channel).shared_prefetch().cloned();
+        if queue.spec.kind == QueueKind::Quorum && shared.as_ref().is_some_and(|it| it.is_limited())
+        {
+            let text = format!("{} does not support global qos", queue.resource());
+            return Err(ErrorKind::NotImplemented.because(text));
         }
-        let queue = self.readable_queue(queue)?;
-        if arguments.get("x-priority").is_some_and(|priority| priority.as_integer() != Some(0)) {
-            return Err(queue
-                .resource()
-                .invalid_argument("x-priority", "not supported by this version of warren"));
-        }
-        let link = self.add_link(&queue, channel, tag.clone(), settles_itself);
         let window =
             if queue.spec.kind == QueueKind::Sink { SINK_WINDOW_BYTES } else { WINDOW_BYTES };
-        let credit = match credit {
+        let credit = match spec.credit {
             Credit::Prefetch(0) => Credit::Unlimited,
             Credit::Prefetch(_) if settles_itself => Credit::Unlimited,
             other => other,
         };
-        let subscribed =
-            queue.subscribe(Consumer::new(self.inbox.clone(), link, credit, window), exclusive);
-        let key =
-            subscribed.inspect_err(|_| drop(self.deliveries.links.remove(link.0 as usize)))?;
-        self.deliveries.links[link.0 as usize].consumer = Some(key);
-        self.deliveries.consumers.insert((channel, tag.clone()), link);
+        let id = self.add_link(&queue, channel, tag.clone(), settles_itself);
+        let mut consumer = Consumer::new(self.inbox.clone(), id, credit, window, priority);
+        let shares_prefetch =
+            shared.filter(|_| !settles_itself).map(|it| consumer.share(it)).is_some();
+        let subscribed = queue.subscribe(consumer, spec.exclusive);
+        let key = subscribed.inspect_err(|_| drop(self.deliveries.links.remove(id.0 as usize)))?;
+        let link = &mut self.deliveries.links[id.0 as usize];
+        (link.consumer, link.shares_prefetch) = (Some(key), shares_prefetch);
+        self.deliveries.consumers.insert((channel, tag.clone()), id);
+        let channel = self.deliveries.channel(channel);
+        channel.consumers += 1;
+        if shares_prefetch {
+            channel.options().sharers.push_back(id);
+        }
         Ok(tag)
     }
 
@@ -100,10 +111,10 @@ impl Session {
     ) -> Result<Option<Fetched<'_>>> {
         let queue = self.readable_queue(queue)?;
         let fetched = std::future::poll_fn(|context| queue.poll_fetch(context.waker())).await?;
-        Ok(fetched.map(|(entry, remaining)| {
-            let link = self.add_link(&queue, channel, Arc::default(), settles_itself);
-            Fetched { delivery: self.deliveries.hand_over(link, entry), remaining }
-        }))
+        let Some(Taken { entry, remaining, visible_at }) = fetched else { return Ok(None) };
+        self.broker.services.store.committed(visible_at).await?;
+        let link = self.add_link(&queue, channel, Arc::default(), settles_itself);
+        Ok(Some(Fetched { delivery: self.deliveries.hand_over(link, entry), remaining }))
     }
 
     /// Ends a channel's consumers, requeues its unsettled deliveries, and forgets its confirms.
@@ -111,20 +122,38 @@ impl Session {
     pub fn close_channel(&mut self, channel: ChannelId) {
         self.flush();
         self.confirms.discard(channel);
-        self.release_channels(|other| other == channel);
+        self.release_channels(channel..=channel);
     }
 
-    pub(super) fn release_channels(&mut self, is_closing: impl Fn(ChannelId) -> bool) {
-        let channels = (0..=ChannelId::MAX).take(self.deliveries.channels.len());
-        for channel in channels.filter(|channel| is_closing(*channel)) {
-            self.deliveries.settle_up_to(channel, u64::MAX, Outcome::Requeued);
-            self.deliveries.channels[usize::from(channel)] = Unsettled::default();
+    pub(super) fn release_channels(&mut self, channels: RangeInclusive<ChannelId>) {
+        let known = self.deliveries.channels.len();
+        let used = channels.clone().take_while(|channel| usize::from(*channel) < known);
+        for channel in used.clone() {
+            self.roll_back(channel).ok();
+            self.recover(channel, Outcome::Failed);
         }
-        let consumers =
-            self.deliveries.consumers.iter().filter(|((channel, _), _)| is_closing(*channel));
-        let links: Vec<LinkId> = consumers.map(|(_, link)| *link).collect();
-        links.into_iter().for_each(|link| self.unsubscribe(link));
+        if used.clone().any(|channel| self.deliveries.channel(channel).consumers > 0) {
+            let consumers =
+                self.deliveries.consumers.iter().filter(|((it, _), _)| channels.contains(it));
+            let links: Vec<LinkId> = consumers.map(|(_, link)| *link).collect();
+            links.into_iter().for_each(|link| self.unsubscribe(link));
+        }
         self.flush();
+        used.for_each(|channel| *self.deliveries.channel(channel) = Channel::default());
+    }
+
+    fn check_may_add_consumer(&mut self, channel: ChannelId, tag: &Arc<str>) -> Result<()> {
+        let count = self.deliveries.channel(channel).consumers.into();
+        let text = match self.broker.config.limits.consumers_per_channel {
+            _ if self.deliveries.consumers.contains_key(&(channel, tag.clone())) => {
+                format!("attempt to reuse consumer tag '{tag}'")
+            }
+            Some(limit) if limit <= count => {
+                format!("reached maximum ({limit}) of consumers per channel")
+            }
+            _ => return Ok(()),
+        };
+        Err(ErrorKind::NotAllowed.because(text))
     }
 
     /// Takes a consumer off its queue, with all that is staged for it or still in the inbox.
@@ -132,26 +161,26 @@ impl Session {
         let Link { queue, consumer: Some(key), .. } = &self.deliveries.links[id.0 as usize] else {
             return;
         };
-        let (queue, key) = (queue.clone(), *key);
+        let (queue, key, mut given_back) = (queue.clone(), *key, 0);
         let was_last = queue.unsubscribe(key, || {
             let mut settlement = mem::take(self.deliveries.staged_for(id));
             self.inbox.take(&mut self.deliveries.notices, None);
             self.deliveries.notices.retain_mut(|(link, notice)| {
-                if let (true, Notice::Deliveries(entries)) = (*link == id, notice) {
+                if let (true, Notice::Deliveries { entries, .. }) = (*link == id, notice) {
                     entries.for_each(|entry| settlement.add_unsent(entry));
                 }
                 *link != id
             });
+            given_back = settlement.leases;
             settlement
         });
-        self.deliveries.end_consumer(id);
+        let (channel, _) = self.deliveries.end_consumer(id);
+        if self.deliveries.links[id.0 as usize].shares_prefetch {
+            self.deliveries.free_shared_prefetch(channel, given_back);
+        }
         if was_last && queue.spec.auto_delete {
             self.exclusive_queues.remove(&queue.spec.name);
-            self.discard_queue(
-                queue.spec.name.clone(),
-                queue.incarnation,
-                DeleteIf { unused: true, empty: false },
-            );
+            self.broker.discard_queue(&queue, DeleteIf { unused: true, ..DeleteIf::default() });
         }
     }
 
@@ -162,6 +191,9 @@ impl Session {
         consumer_tag: Arc<str>,
         settles_itself: bool,
     ) -> LinkId {
+        if !settles_itself {
+            self.watch(queue);
+        }
         let queue = queue.clone();
         let link = Link {
             queue,
@@ -169,6 +201,7 @@ impl Session {
             consumer_tag,
             consumer: None,
             settles_itself,
+            shares_prefetch: false,
             unsettled: 0,
             staged_at: None,
         };
@@ -177,8 +210,21 @@ impl Session {
 
     pub(super) fn readable_queue(&mut self, name: &str) -> Result<Arc<Queue>> {
         self.flush();
-        self.check_queue(Right::Read, name)?;
-        let queue = self.vhost.queue(name)?;
+        let name = without_line_breaks(name);
+        self.check_queue(Right::Read, &name)?;
+        let queue = self.vhost.queue(&name)?;
         queue.check_usable_by(self.id).map(|()| queue)
     }
+}
+
+fn consumer_priority(queue: &Queue, given: Table<'_>) -> Result<i32> {
+    let it = queue.resource();
+    if let Some((name, _)) = given.iter().find(|(name, _)| name.starts_with(b"x-stream-")) {
+        let (name, module) = (String::from_utf8_lossy(name), queue.spec.kind.module());
+        let text = format!("invalid arg '{name}' for {it} of queue type {module}");
+        return Err(ErrorKind::PreconditionFailed.because(text));
+    }
+    let priority = given.get(PRIORITY).map_or(Ok(0), arguments::integer);
+    let priority = priority.map_err(|reason| it.invalid_argument(PRIORITY, reason))?;
+    Ok(priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
 }

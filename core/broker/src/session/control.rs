@@ -3,13 +3,14 @@
 
 use std::sync::Arc;
 
-use super::{Session, unique_name};
+use super::{Session, is_reply_name, unique_name};
 use crate::access::Right;
+use crate::arguments::DEAD_LETTER_EXCHANGE;
 use crate::error::Resource;
 use crate::exchange::Exchange;
 use crate::metadata::{Applied, Command};
 use crate::queue::{DeleteIf, Queue};
-use crate::{BindingSpec, Destination, ErrorKind, ExchangeSpec, QueueSpec, Result};
+use crate::{BindingSpec, Destination, ErrorKind, ExchangeSpec, QueueKind, QueueSpec, Result};
 
 const RESERVED_PREFIX: &str = "amq.";
 
@@ -35,7 +36,7 @@ impl Session {
     /// Creates an exchange, or checks that the existing one is equivalent.
     pub async fn declare_exchange(&mut self, mut spec: ExchangeSpec) -> Result<()> {
         spec.name = without_line_breaks(&spec.name);
-        let alternate = Exchange::new(&self.vhost.name, spec.clone())?.alternate;
+        let alternate = Exchange::new(&self.vhost.name, spec.clone())?.outbound().alternate.clone();
         check_not_default(&spec.name)?;
         self.check_exchange(Right::Configure, &spec.name)?;
         if self.vhost.find_exchange(&spec.name).is_none() {
@@ -45,9 +46,13 @@ impl Session {
                 self.check_exchange(Right::Write, &alternate)?;
             }
         }
-        self.execute(Command::DeclareExchange { vhost: self.vhost.name.clone(), spec })
-            .await
-            .map(drop)
+        self.execute(Command::DeclareExchange {
+            vhost: self.vhost.name.clone(),
+            spec,
+            incarnation: None,
+        })
+        .await
+        .map(drop)
     }
 
     /// Checks that an exchange exists.
@@ -73,26 +78,53 @@ impl Session {
     /// Creates a queue, or checks that the existing one is equivalent.
     pub async fn declare_queue(&mut self, mut spec: QueueSpec) -> Result<QueueStatus> {
         spec.name = without_line_breaks(&spec.name);
+        if is_reply_name(&spec.name) {
+            return self.inspect_reply_queue(spec.name);
+        }
         check_not_reserved("queue", &spec.name)?;
         if spec.name.is_empty() {
+            spec = spec.with_type(self.vhost.default_queue_type(&self.broker.config.queues));
+            if spec.kind == QueueKind::Quorum {
+                let text =
+                    format!("Cannot declare a server-named queue for type {}", spec.kind.module());
+                return Err(ErrorKind::PreconditionFailed.because(text));
+            }
             spec.name = unique_name("amq.gen").into();
         }
         self.check_queue(Right::Configure, &spec.name)?;
         let (vhost, by) = (self.vhost.name.clone(), Some(self.id));
-        let applied =
-            self.execute(Command::DeclareQueue { vhost, spec, by, incarnation: None }).await?;
-        let queue = applied.queue.expect("a declaration gives its queue");
-        if queue.spec.exclusive {
-            self.exclusive_queues.insert(queue.spec.name.clone(), queue.incarnation);
+        // Dead-lettering checks no rights, so whoever sets it up needs them.
+        if self.vhost.find_queue(&spec.name).is_none()
+            && let Some(exchange) = Resource::queue(&vhost, &spec.name)
+                .exchange_argument(spec.arguments.as_table(), DEAD_LETTER_EXCHANGE)?
+        {
+            self.check_queue(Right::Read, &spec.name)?;
+            self.check_exchange(Right::Write, exchange)?;
         }
+        let queue =
+            self.create_queue(Command::DeclareQueue { vhost, spec, by, incarnation: None }).await?;
         Ok(QueueStatus::of(&queue))
+    }
+
+    pub(super) async fn create_queue(&mut self, declaration: Command) -> Result<Arc<Queue>> {
+        let queue = self.execute(declaration).await?.queue.expect("a declaration gives its queue");
+        if queue.spec.exclusive {
+            self.exclusive_queues.insert(queue.spec.name.clone(), queue.clone());
+        }
+        Ok(queue)
     }
 
     /// Checks that a queue exists, and that this session may use it.
     pub async fn inspect_queue(&mut self, name: &str) -> Result<QueueStatus> {
         self.flush();
-        let queue = self.vhost.queue(&without_line_breaks(name))?;
-        queue.check_usable_by(self.id).map(|()| QueueStatus::of(&queue))
+        let name = without_line_breaks(name);
+        if is_reply_name(&name) {
+            return self.inspect_reply_queue(name);
+        }
+        let queue = self.vhost.queue(&name)?;
+        queue.check_usable_by(self.id)?;
+        queue.renew();
+        Ok(QueueStatus::of(&queue))
     }
 
     /// Deletes a queue if it exists, and returns how many messages waited in it.
@@ -104,7 +136,8 @@ impl Session {
     ) -> Result<u64> {
         let (vhost, name) = (self.vhost.name.clone(), without_line_breaks(name));
         self.check_queue(Right::Configure, &name)?;
-        let (by, only_if) = (Some(self.id), DeleteIf { unused: if_unused, empty: if_empty });
+        let (by, only_if) =
+            (Some(self.id), DeleteIf { unused: if_unused, empty: if_empty, expired: false });
         let command =
             Command::DeleteQueue { vhost, name: name.clone(), by, incarnation: None, only_if };
         let applied = self.execute(command).await?;
@@ -152,7 +185,10 @@ impl Session {
             }
         }
         check_not_default(&spec.source)?;
-        self.check_exchange(Right::Read, &spec.source).map(|()| spec)
+        self.check_exchange(Right::Read, &spec.source)?;
+        let source = self.vhost.find_exchange(&spec.source);
+        let rule = source.and_then(|source| self.grant.topic_rule(&source));
+        rule.map_or(Ok(()), |rule| rule.check(Right::Read, &spec.key)).map(|()| spec)
     }
 
     /// What was published before a change is routed as things were before it.
@@ -162,7 +198,7 @@ impl Session {
     }
 }
 
-fn without_line_breaks(name: &str) -> Arc<str> {
+pub(super) fn without_line_breaks(name: &str) -> Arc<str> {
     name.replace(['\r', '\n'], "").into()
 }
 

@@ -1,13 +1,17 @@
 //! Deliveries on their way from the inbox to the adapter, and settlements on their way back.
 
 use std::sync::Arc;
+use std::task::Waker;
 
 use foldhash::HashMap;
 use slab::Slab;
 use warren_message::Message;
+use warren_message::table::{TableBuf, Value};
+use warren_store::{Position, Store};
 
+use super::channel::Channel;
 use super::inbox::{Notice, Notices};
-use super::unsettled::Unsettled;
+use super::unsettled::Held;
 use super::{ChannelId, Session};
 use crate::queue::{ConsumerKey, Entry, Lease, Outcome, Queue, Settlement, Stored, memory_bytes};
 use crate::{ErrorKind, Result};
@@ -53,6 +57,8 @@ pub(super) struct Link {
     pub(super) consumer_tag: Arc<str>,
     pub(super) consumer: Option<ConsumerKey>,
     pub(super) settles_itself: bool,
+    /// Whether what it holds counts against its channel's shared limit.
+    pub(super) shares_prefetch: bool,
     pub(super) unsettled: u32,
     /// Its place in `staged`, while it has one.
     pub(super) staged_at: Option<u32>,
@@ -63,7 +69,7 @@ pub(super) struct Deliveries {
     pub(super) notices: Notices,
     pub(super) links: Slab<Link>,
     pub(super) consumers: HashMap<(ChannelId, Arc<str>), LinkId>,
-    pub(super) channels: Vec<Unsettled>,
+    pub(super) channels: Vec<Channel>,
     /// What each link has to tell its queue at the next flush.
     staged: Vec<(LinkId, Settlement)>,
     held_bytes: usize,
@@ -76,12 +82,15 @@ impl Session {
     /// send it: the queues assign more only as this is drained.
     #[inline]
     pub fn next_event(&mut self) -> Option<Event<'_>> {
-        let deliveries = &mut self.deliveries;
+        let (deliveries, store) = (&mut self.deliveries, &self.broker.services.store);
         loop {
             let (link, notice) = deliveries.notices.front_mut()?;
             let link = *link;
             match notice {
-                Notice::Deliveries(entries) => match entries.next() {
+                Notice::Deliveries { visible_at, .. } if !store.is_committed(*visible_at) => {
+                    return None;
+                }
+                Notice::Deliveries { entries, .. } => match entries.next() {
                     Some(entry) => return Some(Event::Delivery(deliveries.hand_over(link, entry))),
                     None => drop(deliveries.notices.pop_front()),
                 },
@@ -105,17 +114,29 @@ impl Session {
         outcome: Outcome,
     ) -> Result<()> {
         let deliveries = &mut self.deliveries;
-        let unsettled = deliveries.channel(channel);
+        let unsettled = &mut deliveries.channel(channel).unsettled;
         if multiple && (tag == 0 || unsettled.contains(tag)) {
-            deliveries.settle_up_to(channel, if tag == 0 { u64::MAX } else { tag }, outcome);
-        } else if let Some((link, lease)) = unsettled.take(tag) {
-            deliveries.settle(link, lease, outcome);
+            let last_tag = if tag == 0 { u64::MAX } else { tag };
+            while let Some(held) = deliveries.channel(channel).unsettled.take_first_up_to(last_tag)
+            {
+                deliveries.settle_or_defer(channel, held, outcome);
+            }
+        } else if let Some(held) = unsettled.take(tag) {
+            deliveries.settle_or_defer(channel, held, outcome);
         } else {
             return Err(
                 ErrorKind::PreconditionFailed.because(format!("unknown delivery tag {tag}"))
             );
         }
         Ok(())
+    }
+
+    /// Requeues all that a channel has not settled, at once even in a transaction.
+    pub fn recover(&mut self, channel: ChannelId, outcome: Outcome) {
+        while let Some(held) = self.deliveries.channel(channel).unsettled.take_first_up_to(u64::MAX)
+        {
+            self.deliveries.settle(held, outcome);
+        }
     }
 
     /// Lets a consumer with [`crate::Credit::Granted`] be sent `count` more messages.
@@ -139,7 +160,8 @@ impl Deliveries {
     pub(super) fn hand_over(&mut self, id: LinkId, entry: Entry) -> Delivery<'_> {
         let (bytes, redelivered) = (entry.memory_bytes(), entry.redelivered);
         let Link { channel, settles_itself, .. } = self.links[id.0 as usize];
-        let tag = self.channel(channel).next_tag();
+        let tag = self.channel(channel).unsettled.next_tag();
+        let counted = (entry.returns > 0).then(|| with_delivery_count(&entry));
         let limit = if entry.stored == Stored::No { HELD_BYTES } else { HELD_STORED_BYTES };
         let is_held = !settles_itself && self.held_bytes + bytes <= limit;
 
@@ -157,17 +179,23 @@ impl Deliveries {
             }
             self.links[id.0 as usize].unsettled += 1;
             self.held_bytes += if is_held { bytes } else { 0 };
-            self.channels[usize::from(channel)].push(tag, id, lease).message.as_ref()
+            self.channels[usize::from(channel)].unsettled.push(tag, id, lease).message.as_ref()
         };
-        self.lent = lent;
-        let message = held.or(self.lent.as_ref()).expect("the message is either held or lent");
+        self.lent = counted.or(lent);
+        let message = self.lent.as_ref().or(held).expect("the message is either held or lent");
         let consumer_tag = &self.links[id.0 as usize].consumer_tag;
         Delivery { channel, consumer_tag, tag, redelivered, message }
     }
 
-    pub(super) fn settle_up_to(&mut self, channel: ChannelId, last_tag: u64, outcome: Outcome) {
-        while let Some((link, lease)) = self.channel(channel).take_first_up_to(last_tag) {
-            self.settle(link, lease, outcome);
+    /// Has `waker` woken when the first of the notices that may not be shown yet may be.
+    #[inline]
+    pub(super) fn await_commit(&self, latest: Position, store: &Store, waker: &Waker) {
+        if !store.is_committed(latest) {
+            let mut positions = self.notices.iter().filter_map(|(_, notice)| match notice {
+                Notice::Deliveries { visible_at, .. } => Some(*visible_at),
+                Notice::Cancelled => None,
+            });
+            positions.find(|position| store.poll_committed(*position, waker).is_pending());
         }
     }
 
@@ -178,23 +206,50 @@ impl Deliveries {
         let link = &mut self.links[id.0 as usize];
         link.consumer = None;
         let name = (link.channel, link.consumer_tag.clone());
+        let channel = &mut self.channels[usize::from(link.channel)];
+        channel.consumers -= 1;
+        if let Some(options) = &mut channel.options {
+            options.sharers.retain(|other| *other != id);
+            options.reply_queue.take_if(|queue| Arc::ptr_eq(queue, &link.queue));
+        }
         self.consumers.remove(&name);
         name
     }
 
+    /// Returns the position of the changes.
     #[inline]
-    pub(super) fn flush(&mut self) {
+    pub(super) fn flush(&mut self) -> Position {
         self.lent = None;
+        let (mut position, mut freed) = (Position::default(), Vec::new());
         for (id, settlement) in std::mem::take(&mut self.staged) {
             let link = &mut self.links[id.0 as usize];
             link.staged_at = None;
-            link.queue.settle(link.consumer, settlement);
+            freed.extend(link.shares_prefetch.then_some((link.channel, settlement.leases)));
+            position = position.max(link.queue.settle(link.consumer, settlement));
             if link.unsettled == 0 {
-                self.channels.get_mut(usize::from(link.channel)).map(Unsettled::release_buffer);
+                self.channels[usize::from(link.channel)].unsettled.release_buffer();
                 if link.consumer.is_none() {
                     self.links.remove(id.0 as usize);
                 }
             }
+        }
+        freed.into_iter().for_each(|(channel, count)| self.free_shared_prefetch(channel, count));
+        position
+    }
+
+    pub(super) fn free_shared_prefetch(&mut self, channel: ChannelId, count: u32) {
+        if count > 0 && self.channel(channel).shared_prefetch().is_some_and(|it| it.release(count))
+        {
+            self.offer_shared_prefetch(channel);
+        }
+    }
+
+    /// Starts with another consumer each time, so that a busy queue does not starve the others.
+    pub(super) fn offer_shared_prefetch(&mut self, channel: ChannelId) {
+        let sharers = &mut self.channels[usize::from(channel)].options().sharers;
+        sharers.rotate_left(sharers.len().min(1));
+        for link in sharers.iter().map(|id| &self.links[id.0 as usize]) {
+            link.queue.settle(link.consumer, Settlement::default());
         }
     }
 
@@ -208,19 +263,33 @@ impl Deliveries {
     }
 
     #[inline]
-    fn settle(&mut self, link: LinkId, lease: Lease, outcome: Outcome) {
+    fn settle_or_defer(&mut self, channel: ChannelId, held: Held, outcome: Outcome) {
+        match self.channel(channel).transaction() {
+            Some(transaction) => transaction.settlements.push((held, outcome)),
+            None => self.settle(held, outcome),
+        }
+    }
+
+    #[inline]
+    pub(super) fn settle(&mut self, Held { link, lease, .. }: Held, outcome: Outcome) {
         self.held_bytes -= lease.message.as_ref().map_or(0, memory_bytes);
         self.links[link.0 as usize].unsettled -= 1;
         self.staged_for(link).add(lease, outcome);
     }
 
     #[inline]
-    fn channel(&mut self, channel: ChannelId) -> &mut Unsettled {
+    pub(super) fn channel(&mut self, channel: ChannelId) -> &mut Channel {
         let at = usize::from(channel);
         if at >= self.channels.len() {
             self.channels.reserve_exact((at + 1).next_power_of_two() - self.channels.len());
-            self.channels.resize_with(at + 1, Unsettled::default);
+            self.channels.resize_with(at + 1, Channel::default);
         }
         &mut self.channels[at]
     }
+}
+
+#[cold]
+fn with_delivery_count(entry: &Entry) -> Message {
+    let count = TableBuf::default().with("x-delivery-count", Value::I64(entry.returns.into()));
+    entry.message.annotated(count.as_table())
 }

@@ -5,6 +5,7 @@ use std::task::Waker;
 use std::{mem, vec};
 
 use parking_lot::Mutex;
+use warren_store::Position;
 
 use super::LinkId;
 use crate::queue::Entry;
@@ -17,7 +18,8 @@ pub enum Eviction {
 }
 
 pub(crate) enum Notice {
-    Deliveries(vec::IntoIter<Entry>),
+    /// They may be shown once `visible_at` is committed.
+    Deliveries { entries: vec::IntoIter<Entry>, visible_at: Position },
     /// The queue was deleted. Nothing follows for this link.
     Cancelled,
 }
@@ -31,9 +33,19 @@ pub(crate) struct Inbox(Mutex<State>);
 struct State {
     notices: Notices,
     waker: Option<Waker>,
-    eviction: Option<Eviction>,
+    signals: Signals,
     /// Sessions that wait for this one to end.
     successors: Vec<Waker>,
+}
+
+/// What an inbox holds besides its notices.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Signals {
+    pub(super) eviction: Option<Eviction>,
+    /// The session's timer was due.
+    pub(super) has_rung: bool,
+    /// The latest position that any notice waits for.
+    pub(super) visible_at: Position,
 }
 
 impl Inbox {
@@ -42,13 +54,16 @@ impl Inbox {
     #[must_use]
     pub(crate) fn push(&self, link: LinkId, notice: Notice) -> Option<Waker> {
         let mut state = self.0.lock();
+        if let Notice::Deliveries { visible_at, .. } = notice {
+            state.signals.visible_at = state.signals.visible_at.max(visible_at);
+        }
         state.notices.push_back((link, notice));
         state.waker.take()
     }
 
     /// Moves the notices to `taken`, and has `waker` woken by the next.
     #[inline]
-    pub(super) fn take(&self, taken: &mut Notices, waker: Option<&Waker>) -> Option<Eviction> {
+    pub(super) fn take(&self, taken: &mut Notices, waker: Option<&Waker>) -> Signals {
         let mut state = self.0.lock();
         if taken.is_empty() {
             *taken = mem::take(&mut state.notices);
@@ -60,13 +75,21 @@ impl Inbox {
         {
             state.waker = Some(waker.clone());
         }
-        state.eviction
+        let signals = state.signals;
+        state.signals.has_rung &= waker.is_none();
+        signals
+    }
+
+    pub(crate) fn ring(&self) {
+        let mut state = self.0.lock();
+        state.signals.has_rung = true;
+        state.waker.take().into_iter().for_each(Waker::wake);
     }
 
     /// Asks the session to end, and has `successor` woken when it has.
     pub(super) fn evict(&self, eviction: Eviction, successor: &Waker) {
         let mut state = self.0.lock();
-        state.eviction = Some(eviction);
+        state.signals.eviction = Some(eviction);
         if !state.successors.iter().any(|known| known.will_wake(successor)) {
             state.successors.push(successor.clone());
         }

@@ -6,13 +6,16 @@
 //! | Data | publish, settle, grant credit, flush | synchronous, and staged until the flush |
 //! | Events | deliveries, confirms, cancellations, eviction | one batched inbox |
 
+mod channel;
 mod confirms;
 mod consume;
 mod control;
 mod deliveries;
 mod inbox;
 mod publish;
-mod stage;
+mod replies;
+mod timeouts;
+mod transaction;
 mod unsettled;
 
 use std::sync::Arc;
@@ -24,10 +27,11 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::access::{Grant, Right};
+use crate::access::{Account, Grant, Right};
 use crate::error::Resource;
-use crate::metadata::Command;
-use crate::queue::DeleteIf;
+use crate::forwarder::PARKED_QUEUE;
+use crate::queue::{DeleteIf, Queue};
+use crate::routing::Stage;
 use crate::vhost::Vhost;
 use crate::{Broker, ErrorKind, Identity, Result};
 use confirms::Confirms;
@@ -40,7 +44,10 @@ pub use deliveries::{Delivery, Event};
 pub use inbox::Eviction;
 pub(crate) use inbox::{Inbox, Notice};
 pub use publish::Routing;
-use stage::Stage;
+pub use replies::DIRECT_REPLY_TO;
+pub(crate) use replies::is_reply_name;
+pub use timeouts::Overdue;
+use timeouts::Watch;
 
 /// A scope within a session, numbered by the adapter from zero up. It counts its deliveries from
 /// one, and closing it returns those that are unsettled. It needs no opening.
@@ -55,17 +62,19 @@ pub struct Session {
     id: SessionId,
     broker: Arc<Broker>,
     vhost: Arc<Vhost>,
-    user: Arc<str>,
+    account: Arc<Account>,
     grant: Arc<Grant>,
     grant_generation: u64,
     inbox: Arc<Inbox>,
     /// Borrowed from the thread between a publish and the next flush.
     stage: Option<Box<Stage>>,
     has_published: bool,
+    /// It has tried to publish during an alarm.
+    is_blocked: bool,
+    watch: Option<Box<Watch>>,
     confirms: Confirms,
     deliveries: Deliveries,
-    /// Names and incarnations.
-    exclusive_queues: HashMap<Arc<str>, u64>,
+    exclusive_queues: HashMap<Arc<str>, Arc<Queue>>,
     claim: Option<Arc<str>>,
 }
 
@@ -76,23 +85,27 @@ impl Broker {
         identity: Identity,
         vhost: &str,
     ) -> Result<Session> {
-        let Identity { user } = identity;
+        let Identity { account } = identity;
+        let user = &account.name;
         let vhost = self.vhost(vhost).map_err(|error| ErrorKind::NotAllowed.because(error.text))?;
         let grant_generation = self.access.generation();
-        let grant = self.access.grant(&user, &vhost.name).ok_or_else(|| {
+        let grant = self.access.grant(user, &vhost.name).ok_or_else(|| {
             let text = format!("access to vhost '{}' refused for user '{user}'", vhost.name);
             ErrorKind::NotAllowed.because(text)
         })?;
+        self.count_connection(&vhost, &account)?;
         Ok(Session {
             id: SessionId(self.sessions_opened.fetch_add(1, Ordering::Relaxed)),
             broker: self.clone(),
             vhost,
-            user,
+            account,
             grant,
             grant_generation,
             inbox: Arc::default(),
             stage: None,
             has_published: false,
+            is_blocked: false,
+            watch: None,
             confirms: Confirms::default(),
             deliveries: Deliveries::default(),
             exclusive_queues: HashMap::default(),
@@ -104,7 +117,7 @@ impl Broker {
 impl Session {
     /// The name of the user.
     pub fn user(&self) -> &str {
-        &self.user
+        &self.account.name
     }
 
     /// The name of the vhost.
@@ -122,7 +135,12 @@ impl Session {
     /// Collects the inbox for [`Self::next_event`], and has `waker` woken when more arrives.
     #[inline]
     pub fn check_inbox(&mut self, waker: &Waker) -> Result<(), Eviction> {
-        self.inbox.take(&mut self.deliveries.notices, Some(waker)).map_or(Ok(()), Err)
+        let signals = self.inbox.take(&mut self.deliveries.notices, Some(waker));
+        if signals.has_rung {
+            self.check_timeouts();
+        }
+        self.deliveries.await_commit(signals.visible_at, &self.broker.services.store, waker);
+        signals.eviction.map_or(Ok(()), Err)
     }
 
     /// Makes this the only session of the vhost that goes by `name`. One that holds the name is
@@ -145,12 +163,16 @@ impl Session {
 
     fn check_exchange(&mut self, right: Right, name: &str) -> Result<()> {
         self.refresh_grant();
-        self.grant.check(&self.user, right, Resource::exchange(&self.vhost.name, name))
+        self.grant.check(&self.account.name, right, Resource::exchange(&self.vhost.name, name))
     }
 
     fn check_queue(&mut self, right: Right, name: &str) -> Result<()> {
         self.refresh_grant();
-        self.grant.check(&self.user, right, Resource::queue(&self.vhost.name, name))
+        let it = Resource::queue(&self.vhost.name, name);
+        if name == PARKED_QUEUE {
+            return Err(ErrorKind::AccessRefused.because(format!("{it} is closed to clients")));
+        }
+        self.grant.check(&self.account.name, right, it)
     }
 
     /// A revoked right takes effect at once, for the price of one atomic load.
@@ -159,32 +181,25 @@ impl Session {
         let generation = self.broker.access.generation();
         if generation != self.grant_generation {
             self.grant_generation = generation;
-            self.grant = self.broker.access.grant(&self.user, &self.vhost.name).unwrap_or_default();
+            self.grant =
+                self.broker.access.grant(&self.account.name, &self.vhost.name).unwrap_or_default();
         }
-    }
-
-    /// Deletes one incarnation of a queue on the broker's own behalf.
-    fn discard_queue(&self, name: Arc<str>, incarnation: u64, only_if: DeleteIf) {
-        let (vhost, incarnation) = (self.vhost.name.clone(), Some(incarnation));
-        // It fails only if the queue is in use again, and then it should stay.
-        self.broker
-            .submit([Command::DeleteQueue { vhost, name, by: None, incarnation, only_if }])
-            .ok();
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
         self.flush();
-        self.release_channels(|_| true);
-        for (name, incarnation) in std::mem::take(&mut self.exclusive_queues) {
-            self.discard_queue(name, incarnation, DeleteIf::default());
+        self.release_channels(0..=ChannelId::MAX);
+        self.stop_watching();
+        for queue in std::mem::take(&mut self.exclusive_queues).values() {
+            self.broker.discard_queue(queue, DeleteIf::default());
         }
+        self.broker.release_connection(&self.vhost, &self.account);
         if let Some(name) = &self.claim {
             self.vhost.claims.lock().remove(name);
             self.inbox.wake_successors();
         }
-        self.broker.sessions_closed.fetch_add(1, Ordering::Relaxed);
     }
 }
 

@@ -2,15 +2,15 @@
 
 use std::task::{Poll, Waker, ready};
 
-use warren_message::Message;
 use warren_message::wire::same_bytes;
+use warren_message::{Message, convert};
 
-use super::stage::Stage;
 use super::{Session, Token};
 use crate::access::Right;
-use crate::drops::DropReason;
 use crate::error::Resource;
-use crate::{Confirm, ErrorKind, Result};
+use crate::queue::Admission;
+use crate::routing::Stage;
+use crate::{ErrorKind, Result};
 
 /// Where a published message went.
 #[derive(Debug)]
@@ -26,28 +26,29 @@ impl Session {
     /// flush, and then `token` is confirmed, unless this fails.
     #[inline]
     pub fn publish(&mut self, message: Message, token: Option<Token>) -> Result<Routing> {
-        self.check_message_size(message.body().len() as u64)?;
+        self.check_publish(&message)?;
         let stage = self.stage.get_or_insert_with(Stage::borrow);
-        if stage
-            .exchange
-            .as_ref()
-            .is_none_or(|it| !same_bytes(it.spec.name.as_bytes(), message.exchange()))
-        {
-            self.switch_exchange(&message)?;
-        }
-        let stage = self.stage.get_or_insert_with(Stage::borrow);
-        if let Some(confirm) = token.map(Confirm::from)
-            && !stage.confirms.last_mut().is_some_and(|last| last.absorb(&confirm))
-        {
-            stage.confirms.push(confirm);
-        }
-        Ok(match stage.push(&self.vhost, message) {
+        Ok(match stage.push(&self.vhost, message, token) {
             Ok(()) => Routing::Routed,
             Err(message) => {
                 stage.unroutable += 1;
                 Routing::Unroutable(message)
             }
         })
+    }
+
+    /// Whether an alarm is raised, in which case the connection is blocked until it clears. A
+    /// protocol that asks before it takes a publish off its input keeps even that one back.
+    #[inline]
+    pub fn must_wait_to_publish(&mut self) -> bool {
+        self.is_blocked |= self.broker.alarms.is_raised();
+        self.is_blocked
+    }
+
+    /// Why the connection is blocked, if it is.
+    #[inline]
+    pub fn blocked_by(&self) -> Option<&'static str> {
+        self.is_blocked.then(|| self.broker.alarms.reason())
     }
 
     /// Refuses a body that is too large. A protocol that declares the length asks before reading.
@@ -63,10 +64,12 @@ impl Session {
 
     /// Refuses a message that claims to be from another user.
     pub fn check_user_id(&self, claimed: &[u8]) -> Result<()> {
-        if claimed == self.user.as_bytes() {
+        if claimed == self.user().as_bytes()
+            || self.broker.access.has_tag(self.user(), "impersonator")
+        {
             return Ok(());
         }
-        let (claimed, user) = (String::from_utf8_lossy(claimed), &self.user);
+        let (claimed, user) = (String::from_utf8_lossy(claimed), self.user());
         let text =
             format!("user_id property set to '{claimed}' but authenticated user was '{user}'");
         Err(ErrorKind::PreconditionFailed.because(text))
@@ -75,24 +78,43 @@ impl Session {
     /// Pending while the connection should read no more. Relief comes from the disk alone, never
     /// from a consumer, and a session that does not publish is never held back.
     #[inline]
-    pub fn poll_may_publish(&self, waker: &Waker) -> Poll<()> {
+    pub fn poll_may_publish(&mut self, waker: &Waker) -> Poll<()> {
+        if self.is_blocked {
+            ready!(self.broker.alarms.poll_clear(waker));
+            self.is_blocked = false;
+        }
         let store = &self.broker.services.store;
         if !store.is_committed(self.confirms.logged_at) {
             ready!(store.poll_log_has_room(waker));
         }
-        if self.has_published { store.poll_has_room(waker) } else { Poll::Ready(()) }
+        if self.has_published { store.poll_spill_has_room(waker) } else { Poll::Ready(()) }
     }
 
     #[inline]
     pub(super) fn flush_publishes(&mut self) {
         let Some(mut stage) = self.stage.take() else { return };
-        let services = &self.broker.services;
-        let position = stage.deliver(&services.store);
+        let position = stage.deliver(&self.broker.services, Admission::Publish);
         self.confirms.logged_at = self.confirms.logged_at.max(position);
         stage.confirms.drain(..).for_each(|confirm| self.confirms.push(position, confirm));
-        services.drops.count(DropReason::Unroutable, stage.unroutable);
         self.has_published = true;
         stage.give_back();
+    }
+
+    /// Leaves the stage at the message's exchange.
+    #[inline]
+    pub(super) fn check_publish(&mut self, message: &Message) -> Result<()> {
+        self.check_message_size(message.body().len() as u64)?;
+        self.must_wait_to_publish();
+        let exchange = self.stage.as_ref().and_then(|stage| stage.exchange.as_ref());
+        if exchange.is_none_or(|it| !same_bytes(it.spec.name.as_bytes(), message.exchange())) {
+            self.switch_exchange(message)?;
+        }
+        let Some(rule) = self.stage.as_ref().and_then(|it| it.topic_rule.as_ref()) else {
+            return Ok(());
+        };
+        let mut keys =
+            [message.routing_key()].into_iter().chain(convert::extra_keys(message, true));
+        keys.try_for_each(|key| rule.check(Right::Write, key))
     }
 
     fn switch_exchange(&mut self, message: &Message) -> Result<()> {
@@ -106,7 +128,9 @@ impl Session {
             );
             return Err(ErrorKind::AccessRefused.because(text));
         }
-        self.stage.get_or_insert_with(Stage::borrow).switch_to(exchange);
+        let stage = self.stage.get_or_insert_with(Stage::borrow);
+        stage.topic_rule = self.grant.topic_rule(&exchange).cloned();
+        stage.switch_to(exchange);
         Ok(())
     }
 }

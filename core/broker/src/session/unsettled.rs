@@ -5,6 +5,13 @@ use std::collections::VecDeque;
 use super::LinkId;
 use crate::queue::Lease;
 
+/// A delivery that is out of the list and not yet settled.
+pub(super) struct Held {
+    tag: u64,
+    pub(super) link: LinkId,
+    pub(super) lease: Lease,
+}
+
 #[derive(Default)]
 pub(super) struct Unsettled {
     last_tag: u64,
@@ -20,9 +27,25 @@ impl Unsettled {
         self.last_tag
     }
 
+    pub(super) fn last_tag(&self) -> u64 {
+        self.last_tag
+    }
+
+    pub(super) fn first(&self) -> Option<(u64, LinkId)> {
+        self.slots.front().and_then(|(tag, slot)| Some((*tag, slot.as_ref()?.0)))
+    }
+
     #[inline]
     pub(super) fn push(&mut self, tag: u64, link: LinkId, lease: Lease) -> &mut Lease {
         &mut self.slots.push_back_mut((tag, None)).1.insert((link, lease)).1
+    }
+
+    /// Takes back deliveries that were taken out.
+    pub(super) fn restore(&mut self, held: impl Iterator<Item = Held>) {
+        self.slots.retain(|(_, slot)| slot.is_some());
+        self.holes = 0;
+        self.slots.extend(held.map(|Held { tag, link, lease }| (tag, Some((link, lease)))));
+        self.slots.make_contiguous().sort_by_key(|(tag, _)| *tag);
     }
 
     #[inline]
@@ -31,17 +54,17 @@ impl Unsettled {
     }
 
     #[inline]
-    pub(super) fn take(&mut self, tag: u64) -> Option<(LinkId, Lease)> {
+    pub(super) fn take(&mut self, tag: u64) -> Option<Held> {
         let at = self.find(tag)?;
-        let taken = self.slots[at].1.take()?;
+        let (link, lease) = self.slots[at].1.take()?;
         self.holes += 1;
         self.close_holes();
-        Some(taken)
+        Some(Held { tag, link, lease })
     }
 
     /// Takes the first delivery, unless its tag is above `last`.
     #[inline]
-    pub(super) fn take_first_up_to(&mut self, last: u64) -> Option<(LinkId, Lease)> {
+    pub(super) fn take_first_up_to(&mut self, last: u64) -> Option<Held> {
         self.take(self.slots.front().map(|(tag, _)| *tag).filter(|tag| *tag <= last)?)
     }
 

@@ -13,6 +13,7 @@ use crate::files::{Files, Kind};
 use crate::index::Key;
 use crate::log::record::FactChange;
 use crate::payload::Summary;
+use crate::recovery::Fact;
 use crate::{FORMAT_VERSION, Lane, StoreError};
 
 const FILE_NAME: &str = "checkpoint.redb";
@@ -78,7 +79,7 @@ impl Database {
     }
 
     /// All facts, ordered by key.
-    pub(crate) fn facts(&self) -> Result<Vec<(Vec<u8>, Vec<u8>)>, StoreError> {
+    pub(crate) fn facts(&self) -> Result<Vec<Fact>, StoreError> {
         let facts = self.0.begin_read().or_fault()?.open_table(FACTS).or_fault()?;
         let entries = facts.iter().or_fault()?.map(|entry| {
             entry.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())).or_fault()

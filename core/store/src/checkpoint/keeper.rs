@@ -134,7 +134,7 @@ impl Keeper {
                 {
                     tracing::error!("waiting for disk space: {error}");
                     self.tidy()?;
-                    self.shared.low_disk.set_closed(true);
+                    self.shared.low_disk.store(true, Ordering::Relaxed);
                     thread::sleep(TICK);
                 }
                 result => return result,
@@ -145,16 +145,8 @@ impl Keeper {
     fn tidy(&mut self) -> Result<(), StoreError> {
         self.checkpoint.remove_unused_segments(&self.shared)?;
         let Shared { files, options, low_disk, .. } = &*self.shared;
-        let free = files.disk.free_bytes(&files.root).at(&files.root)?;
         // Both logs may be full of live messages, and each needs a segment.
-        let reserve = 2 * options.log_file_bytes;
-        match (low_disk.set_closed(free < reserve), free < reserve) {
-            (true, true) => {
-                tracing::warn!(free, reserve, "low on disk space: publishers are paused")
-            }
-            (true, false) => tracing::info!(free, "disk space is back: publishers go on"),
-            (false, _) => {}
-        }
+        low_disk.store(files.free_bytes()? < 2 * options.log_file_bytes, Ordering::Relaxed);
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ pub(crate) mod record;
 pub(crate) mod writer;
 
 use std::mem;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
@@ -65,9 +66,9 @@ impl State {
 /// While this lives, the open batch is not written, so all that is appended meanwhile survives a
 /// crash together or not at all. Hold it briefly, and never while waiting.
 #[derive(Debug)]
-pub struct AtomicSection<'a>(&'a Log);
+pub struct AtomicSection(Arc<Log>);
 
-impl Drop for AtomicSection<'_> {
+impl Drop for AtomicSection {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         state.atomic_sections -= 1;
@@ -93,9 +94,9 @@ impl Log {
         Position(state.taken + u64::from(after > 0))
     }
 
-    pub(crate) fn atomically(&self) -> AtomicSection<'_> {
+    pub(crate) fn atomically(self: &Arc<Self>) -> AtomicSection {
         self.state.lock().atomic_sections += 1;
-        AtomicSection(self)
+        AtomicSection(self.clone())
     }
 
     #[inline]

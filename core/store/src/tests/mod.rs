@@ -51,8 +51,13 @@ fn read(
     let mut messages = Vec::new();
     while !seqs.is_empty() {
         let (reply, replied) = mpsc::channel();
-        let request =
-            LoadRequest { lane, wanted: vec![seqs.clone()], budget_bytes: 8 << 10, logged_at };
+        let request = LoadRequest {
+            lane,
+            wanted: vec![seqs.clone()],
+            budget_bytes: 8 << 10,
+            logged_at,
+            settled_at: Position::default(),
+        };
         store.load(request, move |_, loaded| reply.send(loaded).unwrap());
         let loaded = replied.recv().unwrap()?;
         assert!(loaded.complete_below > seqs.start);

@@ -1,14 +1,18 @@
+import os
+import shlex
 import uuid
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import pytest
 from pika.exceptions import AMQPError
 
 from support import addresses, amqp
 from support.mqtt import MqttClient
-from support.process import BINARY, Warren
+from support.process import BINARY, Warren, run
 from support.raw_amqp import RawAmqp
 from support.stomp import StompClient
+from support.topology import Topology
 from support.transports import Tcp, WebSocket
 
 OTHER_BROKER = addresses.from_environment()
@@ -37,17 +41,42 @@ def finish(node):
 
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
-    """The addresses of the broker that most tests share."""
-    if OTHER_BROKER:
-        yield OTHER_BROKER
-        return
+def shared_warren(tmp_path_factory):
     node = Warren(tmp_path_factory.mktemp("shared"))
     try:
-        yield node.start().addresses
+        yield node.start()
         assert node.stop() == 0
     finally:
         finish(node)
+
+
+@pytest.fixture(scope="session")
+def broker(request):
+    """The addresses of the broker that most tests share."""
+    return OTHER_BROKER or request.getfixturevalue("shared_warren").addresses
+
+
+@pytest.fixture(scope="session")
+def ctl(request):
+    """Runs `warren ctl` on the shared broker, or INTEROP_CTL on another."""
+    if not OTHER_BROKER:
+        return request.getfixturevalue("shared_warren").ctl
+    command = shlex.split(os.environ.get("INTEROP_CTL", ""))
+    if not command:
+        pytest.skip("needs INTEROP_CTL")
+    return lambda *arguments, status=0: run([*command, *arguments], status=status)
+
+
+@pytest.fixture
+def tenant(ctl, name):
+    """The name of a new vhost, and of its user, whose password it is too."""
+    ctl("add_vhost", name)
+    ctl("add_user", name, name)
+    ctl("set_permissions", "-p", name, name, ".*", ".*", ".*")
+    yield name
+    if OTHER_BROKER:
+        ctl("delete_vhost", name)
+        ctl("delete_user", name)
 
 
 @pytest.fixture
@@ -68,6 +97,18 @@ def new_warren(tmp_path):
 @pytest.fixture
 def warren(new_warren):
     return new_warren("node")
+
+
+@pytest.fixture(params=["stop", "kill"])
+def restart(request, warren):
+    """Starts `warren`. A test that uses it runs with a clean stop, and with a kill."""
+    warren.start()
+
+    def end_and_start():
+        getattr(warren, request.param)()
+        warren.start()
+
+    return end_and_start
 
 
 @pytest.fixture
@@ -114,6 +155,26 @@ def scratch(broker, name):
         channel = connection.channel()
         channel.queue_delete(name)
         channel.exchange_delete(name)
+
+
+@pytest.fixture
+def new(broker, name):
+    """Declares durable queues and exchanges, whose names start with `name`, for this test."""
+    with amqp.connect(broker) as connection:
+        topology = Topology(connection, name)
+        yield topology
+        topology.delete()
+
+
+@pytest.fixture(params=["classic", "quorum"])
+def queue_type(request):
+    return request.param
+
+
+@pytest.fixture
+def new_queue(new, queue_type):
+    """Like `new.queue`. A test that uses it runs on both types of queue."""
+    return partial(new.queue, queue_type=queue_type)
 
 
 @pytest.fixture

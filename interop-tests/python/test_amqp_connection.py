@@ -24,7 +24,18 @@ def test_the_server_gives_its_own_name_beside_rabbitmqs(raw_amqp):
 
 
 @pytest.mark.parametrize(
-    "capability", ["publisher_confirms", "basic.nack", "authentication_failure_close"]
+    "capability",
+    [
+        "authentication_failure_close",
+        "basic.nack",
+        "connection.blocked",
+        "consumer_cancel_notify",
+        "consumer_priorities",
+        "direct_reply_to",
+        "exchange_exchange_bindings",
+        "per_consumer_qos",
+        "publisher_confirms",
+    ],
 )
 def test_the_server_advertises(raw_amqp, capability):
     assert raw_amqp.start.server_properties["capabilities"][capability] is True

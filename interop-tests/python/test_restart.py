@@ -1,33 +1,16 @@
 """What survives a restart, whether the broker was stopped or killed."""
 
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 from pika import spec
 from pika.exceptions import ChannelClosedByBroker
 
 from support import amqp
-from support.amqp import PERSISTENT
+from support.amqp import PERSISTENT, channel_to
 from support.mqtt import MqttClient
 from support.raw_amqp import RawAmqp
 from support.samples import EVERY_PROPERTY
-
-
-@pytest.fixture(params=["stop", "kill"])
-def restart(request, warren):
-    warren.start()
-
-    def end_and_start():
-        getattr(warren, request.param)()
-        warren.start()
-
-    return end_and_start
-
-
-@contextmanager
-def channel_to(warren, *login):
-    with amqp.connect(warren.addresses, *login) as connection:
-        yield amqp.confirming_channel(connection)
 
 
 def test_durable_topology_survives_and_the_rest_does_not(warren, restart):

@@ -22,6 +22,15 @@ class Delivery(NamedTuple):
     def tag(self):
         return self.method.delivery_tag
 
+    @property
+    def headers(self):
+        return self.properties.headers or {}
+
+    @property
+    def deaths(self):
+        """The queue, reason and count of each entry of `x-death`."""
+        return [(it["queue"], it["reason"], it["count"]) for it in self.headers["x-death"]]
+
 
 def connect(broker, user="guest", password="guest", vhost="/"):
     credentials = pika.PlainCredentials(user, password)
@@ -33,6 +42,12 @@ def confirming_channel(connection):
     channel = connection.channel()
     channel.confirm_delivery()
     return channel
+
+
+@contextmanager
+def channel_to(warren, *login):
+    with connect(warren.addresses, *login) as connection:
+        yield confirming_channel(connection)
 
 
 def private_queue(channel):
@@ -48,6 +63,10 @@ def bound_queue(channel, exchange, key="", arguments=None):
 def fill(channel, queue, *bodies, properties=None):
     for body in bodies:
         channel.basic_publish("", queue, body, properties)
+
+
+def send(channel, key, body=b"", exchange="", **properties):
+    channel.basic_publish(exchange, key, body, pika.BasicProperties(**properties))
 
 
 def depth(channel, queue):
@@ -71,6 +90,16 @@ def exists(connection, queue):
 def get(channel, queue, auto_ack=True):
     method, properties, body = channel.basic_get(queue, auto_ack)
     return method and Delivery(method, properties, body)
+
+
+def await_get(channel, queue, auto_ack=True):
+    return eventually(lambda: get(channel, queue, auto_ack), f"a message in {queue}")
+
+
+def reject_next(channel, queue, requeue=False):
+    delivery = await_get(channel, queue, auto_ack=False)
+    channel.basic_reject(delivery.tag, requeue)
+    return delivery
 
 
 def drain(channel, queue):
@@ -113,3 +142,7 @@ def closes_channel(code, text):
 
 def closes_connection(code, text):
     return _closes(ConnectionClosedByBroker, code, text)
+
+
+def fails_precondition(text):
+    return closes_channel(406, f"PRECONDITION_FAILED - {text}")

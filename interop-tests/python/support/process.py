@@ -71,6 +71,16 @@ class Warren:
         command = [BINARY, "ctl", "--data-dir", self.data_dir, *arguments]
         return run(command, status=status)
 
+    def depths(self):
+        """The number of messages in each queue, by name."""
+        rows = self.ctl("list_queues", "--silent", "name", "messages").stdout.splitlines()
+        return {name: int(count) for name, count in (row.split("\t") for row in rows)}
+
+    def drops(self):
+        """The number of dropped messages, for each reason that has any."""
+        section = self.ctl("status").stdout.split("Dropped messages\n\n")[1].split("\n\n")[0]
+        return {reason: int(count) for reason, count in re.findall(r"(\w+): ([1-9]\d*)", section)}
+
     def log(self):
         return self.log_file.read_text(errors="replace") if self.log_file.exists() else ""
 

@@ -36,6 +36,7 @@ class RawAmqp:
     """A connection that has read `connection.start`. Content goes over channel 1."""
 
     def __init__(self, broker):
+        self.capabilities = {"authentication_failure_close": True}
         self.sock = dial(broker.amqp)
         self.sock.sendall(PROTOCOL_HEADER)
         self.start = self.expect(spec.Connection.Start)
@@ -47,7 +48,7 @@ class RawAmqp:
         self.sock.close()
 
     def log_in(self, password="guest"):
-        properties = {"capabilities": {"authentication_failure_close": True}}
+        properties = {"capabilities": self.capabilities}
         self.send(spec.Connection.StartOk(properties, "PLAIN", f"\0guest\0{password}"), 0)
 
     def open(self, heartbeat=0, frame_max=131072):

@@ -12,3 +12,10 @@ def eventually(condition, what, pause=lambda: time.sleep(0.01)):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         pause()
     return result
+
+
+def stopwatch():
+    """Gives the milliseconds since now, to show that something was not early."""
+    start = time.monotonic()
+    # A broker may round its clock down to a millisecond.
+    return lambda: (time.monotonic() - start) * 1000 + 1

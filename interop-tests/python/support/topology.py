@@ -1,0 +1,43 @@
+"""Queues and exchanges that last for one test."""
+
+HOUR_MS = 3_600_000
+
+
+def x(**arguments):
+    """Spells `max_length=1` as `{"x-max-length": 1}`."""
+    return {"x-" + name.replace("_", "-"): value for name, value in arguments.items()}
+
+
+def dead_letters_to(queue):
+    return {"dead_letter_exchange": "", "dead_letter_routing_key": queue}
+
+
+def declare(channel, queue, **arguments):
+    return channel.queue_declare(queue, durable=True, arguments=x(**arguments)).method
+
+
+class Topology:
+    def __init__(self, connection, prefix):
+        self._connection = connection
+        self._prefix = prefix
+        self._names = []
+
+    def name(self):
+        self._names.append(f"{self._prefix}.{len(self._names)}")
+        return self._names[-1]
+
+    def queue(self, name=None, **arguments):
+        with self._connection.channel() as channel:
+            return declare(channel, name or self.name(), **arguments).queue
+
+    def exchange(self, kind="direct", arguments=None, **flags):
+        name = self.name()
+        with self._connection.channel() as channel:
+            channel.exchange_declare(name, kind, durable=True, arguments=arguments, **flags)
+        return name
+
+    def delete(self):
+        channel = self._connection.channel()
+        for name in self._names:
+            channel.queue_delete(name)
+            channel.exchange_delete(name)

@@ -202,4 +202,5 @@ def test_a_delivery_held_too_long_closes_its_channel_and_returns(warren, queue_t
                 "PRECONDITION_FAILED - delivery acknowledgement on channel 1 timed out. "
                 "Timeout value used: 200 ms."
             )
+            slow.send(spec.Channel.CloseOk())
             assert await_get(channel, "jobs").method.redelivered

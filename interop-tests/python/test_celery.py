@@ -93,7 +93,8 @@ def test_a_task_that_runs_out_of_retries_fails_with_its_error(app):
         result(app.tasks["flaky"].delay(failures=3, countdown=0))
 
 
-@pytest.mark.parametrize("queue_type, end", [("classic", "stop"), ("quorum", "kill")])
+@pytest.mark.parametrize("end", ["stop", "kill"])
+@pytest.mark.parametrize("queue_type", QUEUE_TYPES)
 def test_the_worker_and_a_retrying_task_outlive_a_restart(warren, tmp_path, queue_type, end):
     addresses = warren.start().addresses
     warren.config_file.write_text(LOOPBACK_LISTENERS.replace(":0", f":{addresses.amqp[1]}", 1))

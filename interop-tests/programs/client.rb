@@ -29,7 +29,7 @@ class Client
   end
 
   def headers
-    # Bunny's own codec loses a decimal's fraction, a string's encoding and false in an array.
+    # Bunny's own codec loses a decimal's fraction, a string's encoding and an array's last boolean.
     sent = {
       "void" => nil,
       "boolean" => true,
@@ -38,7 +38,7 @@ class Client
       "decimal" => BigDecimal("3"),
       "text" => "é☃".b,
       "time" => Time.at(1_700_000_000),
-      "array" => [1, [true]],
+      "array" => [1, ["two"]],
       "table" => { "inner" => { "deep" => 1 } }
     }
     queue = declare.publish("", headers: sent)

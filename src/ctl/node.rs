@@ -46,7 +46,7 @@ impl Node {
                     .map(Reply::Table);
             }
             Verb::PurgeQueue { scope, queue } => {
-                drop(admin.purge_queue(&scope.vhost, &queue).await?)
+                admin.purge_queue(&scope.vhost, &queue).await?;
             }
 
             Verb::SetPolicy(change) => set_policy(admin, PolicyKind::User, change).await?,

@@ -192,6 +192,11 @@ impl Subscriptions {
             kind: if is_sink { QueueKind::Sink } else { QueueKind::Classic },
             durable: true,
             exclusive: self.is_clean,
+            // Only a stored queue could be given another type by default.
+            arguments: match self.is_clean {
+                true => TableBuf::default(),
+                false => TableBuf::default().with("x-queue-type", "classic"),
+            },
             ..QueueSpec::default()
         }
     }

@@ -84,6 +84,16 @@ def test_order_is_kept_when_the_single_active_consumer_closes(connect, channel, 
     assert bodies(waiting.take(20)) == sent
 
 
+def test_a_cancelled_consumer_that_keeps_its_messages_does_not_stall_the_next(channel, new_queue):
+    queue = new_queue(single_active_consumer=True)
+    first, second = Consumer(channel, queue), Consumer(channel, queue)
+    fill(channel, queue, b"1")
+    first.next()
+    channel.basic_cancel(first.tag)
+    fill(channel, queue, b"2")
+    assert second.next().body == b"2"
+
+
 def test_on_a_quorum_queue_a_higher_priority_takes_over_once_all_is_settled(channel, new):
     queue = new.queue(queue_type="quorum", single_active_consumer=True)
     first = Consumer(channel, queue)

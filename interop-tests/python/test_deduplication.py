@@ -93,7 +93,9 @@ def test_a_queue_with_a_window_remembers_a_key_after_the_ack(channel, new_queue)
     queue = new_queue(message_deduplication=True, cache_ttl=HOUR_MS)
     assert accepts(channel, queue, "1")
     assert drain(channel, queue) == [b"1"]
-    assert not accepts(channel, queue, "1")
+    # It is confirmed, so that a publisher that retries can stop.
+    assert accepts(channel, queue, "1")
+    assert drain(channel, queue) == []
 
 
 @pytest.mark.parametrize(
@@ -129,5 +131,6 @@ def test_keys_survive_a_restart(warren, restart, queue_type):
     restart()
     with channel_to(warren) as channel:
         assert pass_through(channel, "once", "behind", "1", "2") == ["1", "2"]
-        for queue in ("window", "held"):
-            assert [accepts(channel, queue, key) for key in "12"] == [False, True]
+        assert [accepts(channel, "held", key) for key in "12"] == [False, True]
+        assert [accepts(channel, "window", key) for key in "12"] == [True, True]
+        assert drain(channel, "window") == [b"2"]

@@ -85,6 +85,15 @@ def test_parked_messages_are_out_of_reach_of_clients_and_policies(warren):
     assert warren.depths()[PARKED] == 1
 
 
+def test_a_dead_letter_that_its_exchange_routes_nowhere_is_parked(warren, queue_type):
+    with channel_to(warren.start()) as channel:
+        arguments = {"message_ttl": 0, "dead_letter_exchange": "amq.direct"}
+        declare(channel, "jobs", queue_type=queue_type, **arguments)
+        fill(channel, "jobs", b"")
+    eventually(lambda: warren.depths().get(PARKED) == 1, "the parked message")
+    assert warren.drops() == {}
+
+
 @pytest.mark.parametrize(
     "reason, arguments",
     [
@@ -92,7 +101,6 @@ def test_parked_messages_are_out_of_reach_of_clients_and_policies(warren):
         ("maxlen", {"max_length": 0}),
         ("rejected", {}),
         ("dead_letter_cycle", {"message_ttl": 0, "dead_letter_exchange": ""}),
-        ("unroutable", {"message_ttl": 0, "dead_letter_exchange": "amq.direct"}),
     ],
 )
 def test_a_drop_is_counted_under_its_reason(warren, queue_type, reason, arguments):

@@ -74,7 +74,7 @@ fn read(json: &Map<String, Value>, keys: [&str; 2]) -> Result<[Option<u64>; 2], 
             .position(|known| known == key)
             .ok_or_else(|| format!("unknown limit {key:?}; expected {}", keys.join(" or ")))?;
         if !(value.is_u64() || value.is_i64()) {
-            return Err(format!("{key}: expected a whole number"));
+            return Err(format!("{key} should be a number, and a whole one"));
         }
         limits[index] = value.as_u64();
     }

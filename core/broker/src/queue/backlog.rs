@@ -16,6 +16,8 @@ pub(super) struct Backlog {
     /// Ascending by part. A lane is made for its first message.
     pub(super) lanes: Vec<Lane>,
     high_in_a_row: u8,
+    /// Orders a high and a normal message that came in the same millisecond.
+    pub(super) last_appended: Part,
 }
 
 impl Priorities {
@@ -78,7 +80,8 @@ impl Backlog {
             && high.part == Part(1)
             && self.high_in_a_row >= HIGH_PER_NORMAL
             && normal.len > 0
-            && normal.head_received_at_ms() <= high.head_received_at_ms().or(Some(u64::MAX))
+            && (normal.head_received_at_ms(), self.last_appended == normal.part)
+                < (high.head_received_at_ms().or(Some(u64::MAX)), true)
         {
             return Some(0);
         }

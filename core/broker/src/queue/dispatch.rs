@@ -75,6 +75,10 @@ impl Dispatch {
         !self.turns.is_empty()
     }
 
+    pub(super) fn is_single_active(&self, key: ConsumerKey) -> bool {
+        self.line.as_ref().is_some_and(|line| line.consumers.front() == Some(&key))
+    }
+
     pub(super) fn add(&mut self, consumer: Consumer) -> ConsumerKey {
         if self.consumers.capacity() == 0 {
             self.consumers.reserve_exact(1);

@@ -158,7 +158,8 @@ impl Locked<'_> {
     /// again, so the timer never has to move back.
     pub(super) fn set_timer(&mut self) {
         let draining = (self.state.life == Life::Draining).then_some(0);
-        let waits = [self.next_deadline_ms(), self.expires_at_ms(), draining];
+        let handover = self.is_handing_over().then(|| self.extras().handover_until_ms).flatten();
+        let waits = [self.next_deadline_ms(), self.expires_at_ms(), draining, handover];
         let (rested_at_ms, forward_at_ms) =
             (self.extras().searched_at_ms + 1, self.forward_at_ms());
         let wait = waits.into_iter().flatten().min().map(|at| at.max(rested_at_ms));

@@ -83,6 +83,7 @@ impl Locked<'_> {
         let first_seq = lane.next_seq;
         let position = lane.enqueue(messages, fanned_out, storage);
         if self.queue.spec.kind == QueueKind::Quorum && part.is_ready() {
+            self.state.backlog.last_appended = part;
             let uncommitted = &mut self.extras().uncommitted;
             while uncommitted.pop_front_if(|(at, _)| storage.store().is_committed(*at)).is_some() {}
             let mut same_batch = uncommitted.iter().rev().take_while(|(at, _)| *at == position);

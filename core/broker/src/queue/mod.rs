@@ -191,6 +191,9 @@ impl Queue {
     ) -> bool {
         let mut collect = Some(collect);
         let was_last = self.apply(|it| {
+            if it.state.dispatch.is_single_active(key) {
+                it.start_handover();
+            }
             it.state.dispatch.remove(key);
             it.state.has_exclusive_consumer = false;
             it.renew();

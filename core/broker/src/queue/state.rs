@@ -20,6 +20,8 @@ use crate::deduplication::Window;
 use crate::drops::DropReason;
 use crate::timers::Timer;
 
+const HANDOVER_MS: u64 = 1000;
+
 pub(super) struct State {
     pub(super) settings: Arc<Settings>,
     pub(super) backlog: Backlog,
@@ -46,6 +48,8 @@ pub(super) struct Extras {
     pub(super) timer: Timer,
     pub(super) last_used_ms: u64,
     pub(super) searched_at_ms: u64,
+    /// Until when the next single active consumer waits for what the last one holds.
+    pub(super) handover_until_ms: Option<u64>,
     /// The queue's times to live before the present one, each with when it ended.
     pub(super) earlier_ttls: Vec<(u64, Option<u64>)>,
     pub(super) has_noted_deadlines: bool,
@@ -169,7 +173,7 @@ impl Locked<'_> {
     pub(super) fn deal(&mut self) {
         let waiting =
             if self.state.dispatch.is_hungry() { self.state.backlog.ready().0 } else { 0 };
-        if waiting == 0 {
+        if waiting == 0 || self.is_handing_over() {
             return;
         }
         let mut round =
@@ -180,6 +184,21 @@ impl Locked<'_> {
         }
         let visible_at = self.visible_at();
         self.state.dispatch.send(round, visible_at, &mut self.wakeups);
+    }
+
+    /// Most clients cancel a consumer just before they close its channel, which returns what it
+    /// holds. Those messages must reach the next consumer first.
+    pub(super) fn start_handover(&mut self) {
+        self.extras().handover_until_ms = Some(self.now_ms() + HANDOVER_MS);
+    }
+
+    #[inline]
+    pub(super) fn is_handing_over(&mut self) -> bool {
+        let Some(until_ms) = self.state.extras.as_ref().and_then(|it| it.handover_until_ms) else {
+            return false;
+        };
+        let is_over = self.state.leased == 0 || until_ms <= self.now_ms();
+        self.extras().handover_until_ms.take_if(|_| is_over).is_none()
     }
 
     pub(super) fn lease_first(&mut self) -> Option<Entry> {

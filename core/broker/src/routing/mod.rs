@@ -14,7 +14,7 @@ use crate::access::TopicRule;
 use crate::broker::Services;
 use crate::drops::DropReason;
 use crate::exchange::{Exchange, LooksAt};
-use crate::queue::Admission;
+use crate::queue::{Admission, Queue};
 use crate::vhost::Vhost;
 use crate::{Confirm, Token, dead_letter};
 use slots::Slots;
@@ -106,6 +106,26 @@ impl Stage {
         }
     }
 
+    /// The queues that the current exchange routes `message` to, without staging it. `None` if that
+    /// depends on an exchange that delays or de-duplicates.
+    pub(crate) fn plan(&mut self, vhost: &Vhost, message: &Message) -> Option<Vec<Arc<Queue>>> {
+        self.last_route.looks_at = None;
+        let mut walk = Walk::new(vhost, message, None, &mut self.slots, None);
+        walk.from(self.exchange.as_ref()?);
+        (!walk.is_delayed).then(|| self.slots.target_queues())
+    }
+
+    /// Stages `message` for the queues that [`Self::plan`] gave.
+    pub(crate) fn push_planned(
+        &mut self,
+        queues: &[Arc<Queue>],
+        message: Message,
+    ) -> Result<(), Message> {
+        self.slots.start_route();
+        queues.iter().for_each(|queue| self.slots.add_target(queue));
+        self.fill_targets(message, None)
+    }
+
     /// Whether any queue lacks room for its share.
     pub(crate) fn would_be_refused(&self, or_dead_lettered: bool) -> bool {
         self.slots.used.iter().any(|slot| slot.would_be_refused(or_dead_lettered))
@@ -149,7 +169,7 @@ impl Stage {
     #[inline]
     fn find_targets(&mut self, vhost: &Vhost, message: &Message, token: Option<Token>) -> bool {
         let Some(exchange) = &self.exchange else { return false };
-        let mut walk = Walk::new(vhost, message, token, &mut self.slots, &mut self.claims);
+        let mut walk = Walk::new(vhost, message, token, &mut self.slots, Some(&mut self.claims));
         let looks_at = walk.from(exchange);
         self.last_route.remember(looks_at, message);
         walk.is_delayed

@@ -49,6 +49,10 @@ impl Slots {
         }
     }
 
+    pub(super) fn target_queues(&self) -> Vec<Arc<Queue>> {
+        self.targets.iter().map(|target| self.used[*target as usize].queue.clone()).collect()
+    }
+
     /// Returns how many it has skipped.
     pub(super) fn skip_targets(&mut self, should_skip: impl Fn(&Queue) -> bool) -> usize {
         self.targets
@@ -121,6 +125,9 @@ impl Slot {
 
     #[inline]
     pub(super) fn deliver(&mut self, admission: Admission, refusals: &mut Vec<Token>) -> Position {
+        if self.messages.is_empty() {
+            return Position::default();
+        }
         // A policy that came during the batch starts with the next.
         let admission = if self.tokens.is_some() { admission } else { Admission::Checked };
         let Enqueued { position, refused } =

@@ -42,8 +42,10 @@ pub(super) struct Walk<'a> {
     message: &'a Message,
     token: Option<Token>,
     slots: &'a mut Slots,
-    claims: &'a mut Claims,
+    /// Absent if the route is only worked out for later, so that no exchange may keep anything.
+    claims: Option<&'a mut Claims>,
     pending: Vec<Arc<Exchange>>,
+    /// A delayed exchange has kept a copy or, with no claims, some exchange might have.
     pub(super) is_delayed: bool,
 }
 
@@ -54,7 +56,7 @@ impl<'a> Walk<'a> {
         message: &'a Message,
         token: Option<Token>,
         slots: &'a mut Slots,
-        claims: &'a mut Claims,
+        claims: Option<&'a mut Claims>,
     ) -> Self {
         slots.start_route();
         Self { vhost, message, token, slots, claims, pending: Vec::new(), is_delayed: false }
@@ -127,6 +129,10 @@ impl<'a> Walk<'a> {
 
     #[cold]
     fn may_pass(&mut self, exchange: &Arc<Exchange>, keeper: &Keeper) -> bool {
+        let Some(claims) = &mut self.claims else {
+            self.is_delayed = true;
+            return false;
+        };
         match keeper {
             Keeper::Delays(queue) => {
                 let Some(waiting) = Keeper::delayed(self.message) else { return true };
@@ -135,7 +141,6 @@ impl<'a> Walk<'a> {
                 false
             }
             Keeper::Keys(keys) => {
-                let claims = &mut *self.claims;
                 claims.until_delivered.get_or_insert_with(|| keys.atomically());
                 let (sighting, logged_at) = keys.claim(self.message);
                 claims.logged_at = claims.logged_at.max(logged_at);

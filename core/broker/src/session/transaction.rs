@@ -1,12 +1,13 @@
 //! Transactions: a channel's publishes and settlements, held back and then applied as one change.
 
 use std::mem;
+use std::sync::Arc;
 
 use warren_message::Message;
 
 use super::unsettled::Held;
 use super::{ChannelId, Session};
-use crate::queue::{Admission, memory_bytes};
+use crate::queue::{Admission, Queue, memory_bytes};
 use crate::routing::Stage;
 use crate::{ErrorKind, Outcome, Result};
 
@@ -15,10 +16,16 @@ const MAX_BYTES: usize = 1 << 30;
 
 #[derive(Default)]
 pub(super) struct Transaction {
-    /// Each with whether it must be returned if it has no route.
-    publishes: Vec<(Message, bool)>,
+    publishes: Vec<Publish>,
     bytes: usize,
     pub(super) settlements: Vec<(Held, Outcome)>,
+}
+
+struct Publish {
+    message: Message,
+    mandatory: bool,
+    /// As in RabbitMQ, the bindings of the moment of the publish count, wherever they can.
+    queues: Option<Vec<Arc<Queue>>>,
 }
 
 impl Session {
@@ -27,7 +34,7 @@ impl Session {
         self.deliveries.channel(channel).options().transaction.get_or_insert_default();
     }
 
-    /// Checks a message now, and publishes it at the commit.
+    /// Checks and routes a message now, and publishes it at the commit.
     pub fn publish_at_commit(
         &mut self,
         channel: ChannelId,
@@ -35,13 +42,14 @@ impl Session {
         mandatory: bool,
     ) -> Result<()> {
         self.check_publish(&message)?;
+        let queues = self.stage.as_mut().and_then(|stage| stage.plan(&self.vhost, &message));
         let transaction = self.transaction(channel)?;
-        transaction.bytes += memory_bytes(&message);
+        transaction.bytes += memory_bytes(&message) + queues.as_deref().map_or(0, size_of_val);
         if transaction.bytes > MAX_BYTES {
             let text = format!("the transaction is larger than {MAX_BYTES} bytes");
             return Err(ErrorKind::PreconditionFailed.because(text));
         }
-        transaction.publishes.push((message, mandatory));
+        transaction.publishes.push(Publish { message, mandatory, queues });
         Ok(())
     }
 
@@ -77,15 +85,17 @@ impl Session {
         Ok(())
     }
 
-    fn route_all(&self, publishes: Vec<(Message, bool)>, stage: &mut Stage) -> Vec<Message> {
+    fn route_all(&self, publishes: Vec<Publish>, stage: &mut Stage) -> Vec<Message> {
         let (now_ms, mut returned) = (self.broker.now_ms(), Vec::new());
-        for (message, mandatory) in publishes {
+        for Publish { message, mandatory, queues } in publishes {
             // A time to live starts at the commit.
             let message = message.restamped(now_ms);
-            let exchange = self.vhost.find_exchange(message.envelope().exchange);
-            let routed = match exchange {
-                Some(exchange) => stage.forward(&self.vhost, exchange, message),
-                None => Err(message),
+            let routed = match queues {
+                Some(queues) => stage.push_planned(&queues, message),
+                None => match self.vhost.find_exchange(message.envelope().exchange) {
+                    Some(exchange) => stage.forward(&self.vhost, exchange, message).map(drop),
+                    None => Err(message),
+                },
             };
             if let Err(message) = routed {
                 stage.unroutable += 1;

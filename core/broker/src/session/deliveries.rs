@@ -73,6 +73,8 @@ pub(super) struct Deliveries {
     /// What each link has to tell its queue at the next flush.
     staged: Vec<(LinkId, Settlement)>,
     held_bytes: usize,
+    /// What is staged may decide whether a queue takes a later publish, so it must not be overtaken.
+    pub(super) must_go_first: bool,
     /// The message of the last delivery, if nothing else holds it.
     lent: Option<Message>,
 }
@@ -219,7 +221,7 @@ impl Deliveries {
     /// Returns the position of the changes.
     #[inline]
     pub(super) fn flush(&mut self) -> Position {
-        self.lent = None;
+        (self.lent, self.must_go_first) = (None, false);
         let (mut position, mut freed) = (Position::default(), Vec::new());
         for (id, settlement) in std::mem::take(&mut self.staged) {
             let link = &mut self.links[id.0 as usize];
@@ -273,7 +275,9 @@ impl Deliveries {
     #[inline]
     pub(super) fn settle(&mut self, Held { link, lease, .. }: Held, outcome: Outcome) {
         self.held_bytes -= lease.message.as_ref().map_or(0, memory_bytes);
-        self.links[link.0 as usize].unsettled -= 1;
+        let Link { unsettled, queue, .. } = &mut self.links[link.0 as usize];
+        *unsettled -= 1;
+        self.must_go_first |= queue.screens_publishes();
         self.staged_for(link).add(lease, outcome);
     }
 

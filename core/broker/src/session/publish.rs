@@ -26,6 +26,9 @@ impl Session {
     /// flush, and then `token` is confirmed, unless this fails.
     #[inline]
     pub fn publish(&mut self, message: Message, token: Option<Token>) -> Result<Routing> {
+        if self.deliveries.must_go_first {
+            self.flush();
+        }
         self.check_publish(&message)?;
         let stage = self.stage.get_or_insert_with(Stage::borrow);
         Ok(match stage.push(&self.vhost, message, token) {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use warren_broker::{Broker, SystemClock};
@@ -33,13 +34,26 @@ pub fn run(config_file: Option<&Path>, data_dir: Option<&Path>) -> Result<(), Bo
     let admin_socket = AdminSocket::bind(data_dir.path())?;
     let broker = Broker::open(config, data_dir.path(), Arc::new(OsDisk), Arc::new(SystemClock))?;
     broker.start_housekeeping()?;
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().thread_name("worker").enable_all().build()?;
+    let runtime = runtime(broker.config().worker_threads)?;
     let served = runtime.block_on(serve(&broker, &admin_socket, data_dir.path()));
     // Sessions that are still open log their last changes as they are dropped.
     drop(runtime);
     broker.close()?;
     served
+}
+
+/// One core is left to the store's threads and the kernel. A lone worker then keeps all in its own
+/// cache and wakes no other, which on two cores is faster than sharing the work.
+fn runtime(workers: Option<usize>) -> io::Result<Runtime> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    match workers.unwrap_or(cores - 1) {
+        0 | 1 => Builder::new_current_thread().enable_all().build(),
+        workers => Builder::new_multi_thread()
+            .worker_threads(workers)
+            .thread_name("worker")
+            .enable_all()
+            .build(),
+    }
 }
 
 async fn serve(

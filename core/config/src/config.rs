@@ -22,6 +22,8 @@ pub struct Config {
     pub cluster_name: Option<String>,
     /// The descriptor limit to ask for, if configured.
     pub max_open_files: Option<u64>,
+    /// How many threads serve connections, if configured.
+    pub worker_threads: Option<usize>,
     /// The names in the `enabled_plugins` file, if there is one.
     pub enabled_plugins: Option<Vec<String>>,
     /// The least severe level that is logged.
@@ -96,6 +98,7 @@ impl Default for Config {
             node_name: node_name("rabbit"),
             cluster_name: None,
             max_open_files: None,
+            worker_threads: None,
             enabled_plugins: None,
             log_level: LogLevel::Info,
             definitions: None,

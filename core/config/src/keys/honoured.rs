@@ -130,6 +130,8 @@ pub(super) const KEYS: &[Key] = &[
 
     key!("warren.sync_before_confirm", "true", "`false` confirms before the sync, so a power cut can lose confirmed messages",
         |c, s| c.storage.sync_before_confirm = s.boolean()?),
+    key!("warren.worker_threads", "one less than the cores", "Threads that serve connections",
+        |c, s| c.worker_threads = Some(s.integer(1..=1024)?)),
     key!("warren.log_file_size", "16MB", "Size at which the write-ahead log rolls over, 64KB to 1GB",
         |c, s| c.storage.log_file_bytes = s.size(64 * KIB as u64..=GIB as u64)?),
     key!("warren.message_cache_size", "24MB", "Memory for queued messages before they spill to disk, at least 1MB",

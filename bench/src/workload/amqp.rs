@@ -11,13 +11,13 @@ use crate::flow::{Cycle, Flow, Load};
 use crate::measure::{Cost, Figure, Reading, percentile};
 use crate::report;
 
-const PERSISTENT: Load =
+pub const PERSISTENT: Load =
     Load { body_size: 1024, batch: 50, undelivered: 2_000, unconfirmed: Some(1_000) };
 const BACKLOG: Load =
     Load { body_size: 256, batch: 200, undelivered: u64::MAX, unconfirmed: Some(10_000) };
 /// For a consumer that takes a round trip for each message, and would be slow to drain more.
 const SHALLOW: Load = Load { batch: 100, undelivered: 1_000, ..SMALL };
-const ACK_EACH: Acks = Acks::Each { prefetch: 1_000 };
+pub const ACK_EACH: Acks = Acks::Each { prefetch: 1_000 };
 
 pub fn transient(trial: &mut Trial) -> Readings {
     throughput(trial, SMALL, Acks::Automatic)
@@ -117,7 +117,7 @@ pub fn queue_churn(trial: &mut Trial) -> Readings {
         let (started, before) = (Instant::now(), total);
         while started.elapsed() < duration {
             let queue = format!("{prefix}-{total}");
-            connection.declare_queue(&queue, true)?;
+            connection.declare_queue(&queue, true, &[])?;
             connection.bind(&queue, "amq.direct", &queue, &[])?;
             connection.delete_queue(&queue)?;
             total += 1;

@@ -1,6 +1,6 @@
 //! Every workload, with its target.
 
-use super::{Row, Target, Workload, amqp, footprint, mqtt, routing, stomp};
+use super::{Row, Target, Workload, amqp, features, footprint, mqtt, routing, stomp};
 use crate::measure::Figure;
 
 const KIB: u64 = 1 << 10;
@@ -46,6 +46,11 @@ pub const WORKLOADS: &[Workload] = &[
         name: "persistent",
         rows: &[times("0-9-1, 1 KiB persistent, 1,000 unconfirmed, an ack each", 20.0)],
         run: amqp::persistent,
+    },
+    Workload {
+        name: "quorum",
+        rows: &[times("The same on a quorum queue, one node", 15.0)],
+        run: features::quorum,
     },
     Workload {
         name: "one-confirm",
@@ -125,14 +130,34 @@ pub const WORKLOADS: &[Workload] = &[
     },
     Workload { name: "get", rows: &[times("0-9-1, `basic.get`", UNTUNED)], run: amqp::get },
     Workload {
-        name: "500-queues",
-        rows: &[times("0-9-1, 500 queues in turn", UNTUNED)],
+        name: "many-queues",
+        rows: &[times("0-9-1, 10,000 queues in turn", UNTUNED)],
         run: routing::many_queues,
     },
     Workload {
         name: "headers-exchange",
         rows: &[times("Headers exchange, 20 queues", UNTUNED)],
         run: routing::headers,
+    },
+    Workload {
+        name: "priorities",
+        rows: &[times("0-9-1, ten priorities", UNTUNED)],
+        run: features::priorities,
+    },
+    Workload {
+        name: "ttl",
+        rows: &[times("0-9-1, with a time to live", UNTUNED)],
+        run: features::time_to_live,
+    },
+    Workload {
+        name: "dead-letters",
+        rows: &[times("0-9-1, expired and dead-lettered", UNTUNED)],
+        run: features::dead_letters,
+    },
+    Workload {
+        name: "transactions",
+        rows: &[times("0-9-1, transactions of ten 1 KiB persistent messages", UNTUNED)],
+        run: features::transactions,
     },
     Workload {
         name: "1m",

@@ -2,6 +2,7 @@
 
 mod amqp;
 mod catalogue;
+mod features;
 mod footprint;
 mod mqtt;
 mod routing;

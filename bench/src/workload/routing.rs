@@ -65,7 +65,7 @@ pub fn headers(trial: &mut Trial) -> Readings {
 
 /// No two messages of a write go to the same queue.
 pub fn many_queues(trial: &mut Trial) -> Readings {
-    const QUEUES: usize = 500;
+    const QUEUES: usize = 10_000;
     let mut topology = trial.topology()?;
     let queues = (0..QUEUES).map(|_| topology.transient_queue()).collect::<Result<Vec<_>>>()?;
     routed(trial, &queues, Cycle { variants: QUEUES, lanes: QUEUES }, |variant, body| {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::Result;
 
-use crate::client::amqp::Connection;
+use crate::client::amqp::{Argument, Connection};
 
 /// A short name that no other run uses, in this process or one beside it. Its length is fixed,
 /// because names are much of a small message's size on the wire.
@@ -30,8 +30,12 @@ impl Topology {
     }
 
     pub fn queue(&mut self, durable: bool) -> Result<String> {
+        self.queue_with(durable, &[])
+    }
+
+    pub fn queue_with(&mut self, durable: bool, arguments: &[(&str, Argument)]) -> Result<String> {
         let name = unique_name();
-        self.connection.declare_queue(&name, durable)?;
+        self.connection.declare_queue(&name, durable, arguments)?;
         self.queues.push(name.clone());
         Ok(name)
     }

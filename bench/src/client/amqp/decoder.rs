@@ -17,6 +17,7 @@ pub enum Reply {
 
 pub struct AmqpDecoder {
     reply: Reply,
+    pub messages_per_commit: u64,
     delivery_tag: u64,
     body_size: usize,
     /// The start of a body that spans frames. Any other body is checked where it lies.
@@ -25,7 +26,13 @@ pub struct AmqpDecoder {
 
 impl AmqpDecoder {
     pub fn new(reply: Reply) -> Self {
-        Self { reply, delivery_tag: 0, body_size: 0, partial_body: Vec::new() }
+        Self {
+            reply,
+            messages_per_commit: 0,
+            delivery_tag: 0,
+            body_size: 0,
+            partial_body: Vec::new(),
+        }
     }
 
     #[inline]
@@ -39,6 +46,7 @@ impl AmqpDecoder {
                 let (tag, multiple) = (fields.try_get_u64()?, fields.try_get_u8()? != 0);
                 tally.confirms = if multiple { tag } else { tally.confirms + 1 };
             }
+            method::TX_COMMIT_OK => tally.confirms += self.messages_per_commit,
             method::BASIC_GET_OK => {}
             method::BASIC_GET_EMPTY => self.write_reply(out),
             method => return Err(frame::unexpected(method, fields)),

@@ -46,11 +46,20 @@ pub mod method {
     pub const BASIC_GET_EMPTY: u32 = id(60, 72);
     pub const BASIC_ACK: u32 = id(60, 80);
     pub const CONFIRM_SELECT: u32 = id(85, 10);
+    pub const TX_SELECT: u32 = id(90, 10);
+    pub const TX_COMMIT: u32 = id(90, 20);
+    pub const TX_COMMIT_OK: u32 = ok(TX_COMMIT);
 
     /// Connection methods go on channel 0; everything else here uses channel 1.
     pub fn channel(method: u32) -> u16 {
         (method >> 16 != CONNECTION_START >> 16).into()
     }
+}
+
+#[derive(Clone, Copy)]
+pub enum Argument<'a> {
+    Text(&'a str),
+    Number(i32),
 }
 
 /// A field table whose values are all strings.
@@ -142,8 +151,17 @@ impl Fields {
     }
 
     pub fn table(self, entries: Table) -> Self {
-        let entries = entries.iter().fold(Self::default(), |fields, (name, value)| {
-            fields.short_string(name).octet(b'S').long_string(value.as_bytes())
+        self.arguments(entries.iter().map(|(name, text)| (*name, Argument::Text(text))))
+    }
+
+    pub fn arguments<'a>(self, entries: impl Iterator<Item = (&'a str, Argument<'a>)>) -> Self {
+        let entries = entries.fold(Self::default(), |fields, (name, value)| match value {
+            Argument::Text(text) => {
+                fields.short_string(name).octet(b'S').long_string(text.as_bytes())
+            }
+            Argument::Number(number) => {
+                fields.short_string(name).octet(b'I').long(number.cast_unsigned())
+            }
         });
         self.long_string(&entries.0)
     }

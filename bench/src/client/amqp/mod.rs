@@ -11,6 +11,7 @@ use bytes::Buf;
 
 use super::{Client, GUEST, Link};
 use decoder::{AmqpDecoder, Reply};
+pub use frame::Argument;
 use frame::{Fields, Frame, Table, method};
 pub use publish::Publish;
 
@@ -63,9 +64,14 @@ impl Connection {
         self.call(method::EXCHANGE_DELETE, fields)
     }
 
-    pub fn declare_queue(&mut self, name: &str, durable: bool) -> Result<()> {
+    pub fn declare_queue(
+        &mut self,
+        name: &str,
+        durable: bool,
+        arguments: &[(&str, Argument)],
+    ) -> Result<()> {
         let fields = Fields::after_ticket().short_string(name).octet(u8::from(durable) << 1);
-        self.call(method::QUEUE_DECLARE, fields.table(&[]))
+        self.call(method::QUEUE_DECLARE, fields.arguments(arguments.iter().copied()))
     }
 
     pub fn delete_queue(&mut self, name: &str) -> Result<()> {
@@ -82,6 +88,14 @@ impl Connection {
             self.call(method::CONFIRM_SELECT, Fields::default().octet(NO_FLAGS))?;
         }
         Ok(self.into_client(Reply::Nothing))
+    }
+
+    /// A publisher for which each commit confirms that many `messages`.
+    pub fn into_committer(mut self, messages: u64) -> Result<Client> {
+        self.call(method::TX_SELECT, Fields::default())?;
+        let mut decoder = AmqpDecoder::new(Reply::Nothing);
+        decoder.messages_per_commit = messages;
+        Ok(Client { link: self.link, decoder: Box::new(decoder) })
     }
 
     pub fn into_consumer(mut self, queues: &[impl AsRef<str>], acks: Acks) -> Result<Client> {

@@ -11,6 +11,10 @@ pub struct Publish<'a> {
     pub routing_key: &'a str,
     pub headers: Table<'a>,
     pub persistent: bool,
+    pub priority: Option<u8>,
+    pub expiration: Option<&'a str>,
+    /// Whether `tx.commit` follows it.
+    pub then_commit: bool,
 }
 
 impl<'a> Publish<'a> {
@@ -22,7 +26,11 @@ impl<'a> Publish<'a> {
     pub fn encode(&self, body: &[u8]) -> Encoded {
         let route = Fields::after_ticket().short_string(self.exchange);
         let route = route.short_string(self.routing_key).octet(NO_FLAGS);
-        self.append_content(route.into_method(method::BASIC_PUBLISH), body)
+        let mut encoded = self.append_content(route.into_method(method::BASIC_PUBLISH), body);
+        if self.then_commit {
+            encoded.bytes.extend(Fields::default().into_method(method::TX_COMMIT));
+        }
+        encoded
     }
 
     pub(super) fn append_content(&self, mut bytes: Vec<u8>, body: &[u8]) -> Encoded {
@@ -39,7 +47,10 @@ impl<'a> Publish<'a> {
         const BASIC_CLASS: u16 = 60;
         const PERSISTENT: u8 = 2;
         let has_headers = !self.headers.is_empty();
-        let present = u16::from(has_headers) << 13 | u16::from(self.persistent) << 12;
+        let present = u16::from(has_headers) << 13
+            | u16::from(self.persistent) << 12
+            | u16::from(self.priority.is_some()) << 11
+            | u16::from(self.expiration.is_some()) << 8;
 
         let mut fields = Fields::default().short(BASIC_CLASS).short(0);
         fields = fields.long_long(body_size as u64).short(present);
@@ -49,6 +60,7 @@ impl<'a> Publish<'a> {
         if self.persistent {
             fields = fields.octet(PERSISTENT);
         }
-        fields
+        fields = self.priority.into_iter().fold(fields, Fields::octet);
+        self.expiration.into_iter().fold(fields, Fields::short_string)
     }
 }

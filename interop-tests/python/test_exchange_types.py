@@ -67,6 +67,35 @@ def test_a_consistent_hash_keeps_its_choices_over_a_restart(warren, restart):
         assert spread(channel, "shards", queues) == before
 
 
+@pytest.mark.warren_only
+def test_a_consistent_hash_serves_many_queues_as_they_come_and_go(channel, new):
+    exchange = new.exchange("x-consistent-hash")
+    first, *queues = [bound_queue(channel, exchange, "1") for _ in range(12)]
+    _, *before = shares = spread(channel, exchange, [first, *queues])
+    assert spread(channel, exchange, [first, *queues]) == shares
+    channel.queue_delete(first)
+    after = spread(channel, exchange, queues)
+    assert all(old <= new for old, new in zip(before, after, strict=True))
+
+
+@pytest.mark.warren_only
+def test_a_consistent_hash_minds_neither_the_order_nor_the_size_of_weights(channel, new):
+    small, large = new.exchange("x-consistent-hash"), new.exchange("x-consistent-hash")
+    queues = [bound_queue(channel, small, "1") for _ in range(3)]
+    for queue in reversed(queues):
+        channel.queue_bind(queue, large, str(2**100))
+    channel.queue_bind(queues[0], large, "5")
+    assert spread(channel, large, queues) == spread(channel, small, queues)
+
+
+@pytest.mark.parametrize("kind, key", [("x-consistent-hash", "1"), ("x-random", "")])
+def test_copies_by_cc_still_go_to_one_queue(channel, new, kind, key):
+    exchange = new.exchange(kind)
+    queues = [bound_queue(channel, exchange, key) for _ in range(3)]
+    send(channel, "key", b"once", exchange, headers={"CC": KEYS})
+    assert [body for queue in queues for body in drain(channel, queue)] == [b"once"]
+
+
 @pytest.mark.parametrize("kind", ["x-random", "x-local-random"])
 def test_a_random_exchange_gives_each_message_to_one_queue(channel, new, kind):
     exchange = new.exchange(kind)
@@ -86,6 +115,53 @@ def test_a_recent_history_fans_out_and_replays_to_each_new_binding(channel, new,
     assert drain(channel, early) == [*sent, b"live only"]
     for _ in range(2):
         assert drain(channel, bound_queue(channel, exchange)) == sent[-kept:]
+
+
+def test_a_recent_history_is_routed_through_an_exchange_that_is_bound(channel, new):
+    history, by_key = new.exchange("x-recent-history"), new.exchange("direct")
+    queues = {key: bound_queue(channel, by_key, key) for key in "ab"}
+    for key in "aba":
+        send(channel, key, key, history)
+    channel.exchange_bind(by_key, history)
+    assert [drain(channel, queue) for queue in queues.values()] == [[b"a", b"a"], [b"b"]]
+
+
+def test_a_recent_history_survives_a_restart_and_is_not_replayed_by_it(warren, restart):
+    with channel_to(warren) as channel:
+        arguments = x(recent_history_length=2)
+        channel.exchange_declare("news", "x-recent-history", durable=True, arguments=arguments)
+        declare(channel, "early")
+        channel.queue_bind("early", "news")
+        for body in "abc":
+            send(channel, "", body, "news")
+    for expected, body in [([b"b", b"c"], "d"), ([b"c", b"d"], "e")]:
+        restart()
+        with channel_to(warren) as channel:
+            assert drain(channel, "early") == []
+            assert drain(channel, bound_queue(channel, "news")) == expected
+            send(channel, "", body, "news")
+
+
+@pytest.mark.warren_only
+def test_a_recent_history_is_bounded_in_bytes(channel, new):
+    exchange = new.exchange("x-recent-history")
+    for number in range(4):
+        send(channel, "", bytes([number]) * (6 << 20), exchange)
+    assert [body[0] for body in drain(channel, bound_queue(channel, exchange))] == [2, 3]
+
+
+@pytest.mark.warren_only
+def test_a_recent_history_keeps_only_what_was_committed(channel, connection, new):
+    exchange = new.exchange("x-recent-history", x(recent_history_length=1))
+    channel.queue_bind(new.queue(max_length=1, overflow="reject-publish"), exchange)
+    transaction = connection.channel()
+    transaction.tx_select()
+    send(transaction, "", b"kept", exchange)
+    transaction.tx_commit()
+    send(transaction, "", b"refused", exchange)
+    with fails_precondition("partial tx completion"):
+        transaction.tx_commit()
+    assert drain(channel, bound_queue(channel, exchange)) == [b"kept"]
 
 
 def test_a_recent_history_goes_with_its_exchange(channel, new):

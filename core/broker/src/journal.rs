@@ -49,6 +49,11 @@ pub(crate) enum Note {
         fingerprint: Fingerprint,
         hold: Hold,
     },
+    /// A message in an exchange's history, as it is stored.
+    Recent {
+        seq: u64,
+        message: Vec<u8>,
+    },
 }
 
 impl Note {
@@ -64,6 +69,7 @@ impl Note {
             Self::HasDeadlines => (1, 0),
             Self::EarlierTtl { until_ms, .. } => (2, until_ms.into()),
             Self::Seen { fingerprint, .. } => (3, fingerprint),
+            Self::Recent { seq, .. } => (4, seq.into()),
         };
         [&key_prefix(owner)[..], &[kind], &u128::to_be_bytes(subject)].concat()
     }
@@ -83,7 +89,7 @@ impl ReplicaGroup for Store {
             }
             Change::Settle { lane, seqs } => self.settle(lane, seqs.iter().cloned()),
             Change::Remember { owner, note } => {
-                let value = postcard::to_stdvec(note).expect("notes are plain numbers");
+                let value = postcard::to_stdvec(note).expect("notes are plain data");
                 self.put_fact(&note.key(owner), &value)
             }
             Change::Forget { owner, note } => self.remove_fact(&note.key(owner)),

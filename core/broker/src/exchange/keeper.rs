@@ -1,4 +1,4 @@
-//! The exchanges that keep durable state: delayed messages, or the keys that they have seen.
+//! The exchanges that keep durable state: delayed messages, recent ones, or the keys seen.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use warren_message::{MAX_TIME_TO_LIVE_MS, Message, convert};
 use warren_store::{AtomicSection, Position};
 
 use super::ExchangeSpec;
-use super::kinds::{DEDUPLICATING, DELAYED};
+use super::history::History;
+use super::kinds::{DEDUPLICATING, DELAYED, RECENT_HISTORY};
 use crate::arguments::CACHE_PERSISTENCE;
 use crate::broker::Services;
 use crate::deduplication::{Deduplication, Fingerprint, Window};
@@ -22,6 +23,7 @@ pub(crate) enum Keeper {
     /// A queue that no client sees.
     Delays(Arc<Queue>),
     Keys(Keys),
+    History(History),
 }
 
 pub(crate) struct Keys {
@@ -45,7 +47,7 @@ pub(crate) enum Sighting {
 
 impl Keeper {
     pub(crate) fn is_needed(spec: &ExchangeSpec) -> bool {
-        matches!(&*spec.kind, DELAYED | DEDUPLICATING)
+        matches!(&*spec.kind, DELAYED | DEDUPLICATING | RECENT_HISTORY)
     }
 
     pub(crate) fn open(
@@ -67,6 +69,10 @@ impl Keeper {
             ));
         }
         let (incarnation, Remnants { notes, .. }) = stored;
+        let journal = services.journal(incarnation, spec.durable);
+        if &*spec.kind == RECENT_HISTORY {
+            return Self::History(History::open(spec.arguments.as_table(), journal, notes));
+        }
         let mut window = Window::default();
         for note in notes {
             if let Note::Seen { fingerprint, hold } = note {
@@ -75,11 +81,7 @@ impl Keeper {
         }
         let state =
             KeysState { window, rules: Deduplication::read(Table::default()), is_stored: true };
-        Self::Keys(Keys {
-            journal: services.journal(incarnation, spec.durable),
-            services,
-            state: Mutex::new(state),
-        })
+        Self::Keys(Keys { journal, services, state: Mutex::new(state) })
     }
 
     pub(super) fn configure(&self, settings: Table<'_>) {
@@ -93,6 +95,7 @@ impl Keeper {
     pub(crate) fn destroy(&self) {
         match self {
             Self::Delays(queue) => queue.destroy(),
+            Self::History(history) => history.destroy(),
             Self::Keys(keys) => {
                 // A publish that is under way must not note a key after this.
                 keys.state.lock().is_stored = false;

@@ -3,12 +3,16 @@
 use warren_config::Config;
 use warren_message::table::{Table, Value};
 
-use super::{ExchangeSpec, Router, direct, fanout, headers, topic};
+use super::consistent_hash::ConsistentHash;
+use super::random::Random;
+use super::{ExchangeSpec, Router, direct, fanout, headers, history, topic};
 use crate::arguments::{CACHE_PERSISTENCE, CACHE_SIZE, CACHE_TTL, KEY_PROPERTY};
 use crate::deduplication::positive;
 
 pub(super) const DELAYED: &str = "x-delayed-message";
 pub(super) const DEDUPLICATING: &str = "x-message-deduplication";
+pub(super) const RECENT_HISTORY: &str = "x-recent-history";
+const LOCAL_RANDOM: &str = "x-local-random";
 const DELAYED_TYPE: &str = "x-delayed-type";
 
 struct Kind {
@@ -23,6 +27,22 @@ const KINDS: &[Kind] = &[
     Kind { name: "fanout", plugin: None, router: |_| Ok(Box::new(fanout::Fanout)) },
     Kind { name: "headers", plugin: None, router: |_| Ok(Box::<headers::Headers>::default()) },
     Kind { name: "topic", plugin: None, router: |_| Ok(Box::<topic::Topic>::default()) },
+    Kind { name: LOCAL_RANDOM, plugin: None, router: |_| Ok(Box::new(Random::local())) },
+    Kind {
+        name: "x-random",
+        plugin: Some("rabbitmq_random_exchange"),
+        router: |_| Ok(Box::<Random>::default()),
+    },
+    Kind {
+        name: "x-consistent-hash",
+        plugin: Some("rabbitmq_consistent_hash_exchange"),
+        router: |arguments| Ok(Box::new(ConsistentHash::new(arguments)?)),
+    },
+    Kind {
+        name: RECENT_HISTORY,
+        plugin: Some("rabbitmq_recent_history_exchange"),
+        router: |arguments| history::length(arguments).map(|_| Box::new(fanout::Fanout) as _),
+    },
     Kind { name: DELAYED, plugin: Some("rabbitmq_delayed_message_exchange"), router: delayed },
     Kind {
         name: DEDUPLICATING,
@@ -40,14 +60,20 @@ pub(super) fn router(kind: &str, arguments: Table<'_>) -> Result<Box<dyn Router>
     (find(kind)?.router)(arguments)
 }
 
-/// Refuses a type whose plugin is off. Exchanges that exist keep working.
+/// Refuses a type that is switched off. Exchanges that exist keep working.
 pub(crate) fn check_enabled(spec: &ExchangeSpec, config: &Config) -> Result<(), String> {
-    match (find(&spec.kind)?.plugin, &config.enabled_plugins) {
-        (Some(plugin), Some(enabled)) if !enabled.iter().any(|name| name == plugin) => {
-            Err(unknown(&spec.kind))
+    let inner = spec.arguments.as_table().get(DELAYED_TYPE).filter(|_| &*spec.kind == DELAYED);
+    [&*spec.kind].into_iter().chain(inner.and_then(Value::as_str)).try_for_each(|kind| {
+        match (find(kind)?.plugin, &config.enabled_plugins) {
+            (Some(plugin), Some(enabled)) if !enabled.iter().any(|name| name == plugin) => {
+                Err(unknown(kind))
+            }
+            _ if kind == LOCAL_RANDOM && !config.local_random_enabled => {
+                Err(format!("{kind} exchange is disabled by configuration"))
+            }
+            _ => Ok(()),
         }
-        _ => Ok(()),
-    }
+    })
 }
 
 fn find(name: &str) -> Result<&'static Kind, String> {
@@ -63,7 +89,7 @@ fn delayed(arguments: Table<'_>) -> Result<Box<dyn Router>, String> {
         None => {
             Err(format!("Invalid argument, '{DELAYED_TYPE}' must be an existing exchange type"))
         }
-        Some(kind @ (DELAYED | DEDUPLICATING)) => {
+        Some(kind @ (DELAYED | DEDUPLICATING | RECENT_HISTORY)) => {
             Err(format!("Invalid argument, '{kind}' can't be used for '{DELAYED_TYPE}'"))
         }
         Some(kind) => router(kind, arguments),

@@ -1,11 +1,16 @@
 //! Exchanges: a set of bindings, and the router that picks among them.
 
 mod binding;
+mod consistent_hash;
 mod direct;
 mod fanout;
 mod headers;
+mod history;
 mod keeper;
 mod kinds;
+mod random;
+mod rendezvous;
+mod roster;
 mod topic;
 mod trie;
 
@@ -22,6 +27,7 @@ use crate::policy::Effective;
 use crate::{ErrorKind, Result, equivalence};
 pub(crate) use binding::{Binding, BindingSet, Target};
 pub use binding::{BindingSpec, Destination};
+use history::History;
 pub(crate) use keeper::{Keeper, Sighting};
 pub(crate) use kinds::check_enabled;
 pub use kinds::exchange_plugins;
@@ -147,6 +153,10 @@ impl Exchange {
     /// The default exchange has no bindings: it routes to the queue that the key names.
     pub(crate) fn is_default(&self) -> bool {
         self.spec.name.is_empty()
+    }
+
+    pub(crate) fn history(&self) -> Option<&History> {
+        if let Keeper::History(history) = self.keeper.as_deref()? { Some(history) } else { None }
     }
 
     pub(crate) fn check_equivalent(&self, vhost: &str, received: &ExchangeSpec) -> Result<()> {

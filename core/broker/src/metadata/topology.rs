@@ -6,6 +6,7 @@ use super::{Change, Command, FactKey, check_name_length};
 use crate::arguments::EXCHANGE;
 use crate::error::Resource;
 use crate::exchange::{self, Binding, Exchange, Keeper, Target};
+use crate::routing::Stage;
 use crate::session::SessionId;
 use crate::vhost::Vhost;
 use crate::{BindingSpec, Destination, ErrorKind, ExchangeSpec, Result};
@@ -90,6 +91,7 @@ impl Change<'_> {
         }
         if binding.source.bind(&binding)? {
             binding.target.inbound().lock().insert(binding.clone());
+            self.replay_history(vhost, &binding);
             if binding.is_stored() {
                 let spec = binding.spec();
                 let command =
@@ -98,6 +100,15 @@ impl Change<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A binding that is restored has had its replay.
+    fn replay_history(&self, vhost: &Vhost, binding: &Binding) {
+        if let Some(history) = binding.source.history().filter(|_| !self.is_recovering()) {
+            let now_ms = self.broker.now_ms();
+            let messages = history.messages().into_iter().map(|it| it.restamped(now_ms));
+            Stage::send(&self.broker.services, vhost, &binding.target, messages);
+        }
     }
 
     /// As in RabbitMQ, it is no error if the binding or either of its ends is missing.

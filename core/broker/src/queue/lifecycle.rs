@@ -132,6 +132,7 @@ impl State {
                     extras.earlier_ttls.push((until_ms, ttl_ms))
                 }
                 Note::Seen { fingerprint, hold } => extras.window.restore(fingerprint, hold),
+                Note::Recent { .. } => {}
             }
         }
         let may_expire = Timing::may_apply(&self.settings, self.extras.as_deref());

@@ -13,7 +13,7 @@ use warren_store::Position;
 use crate::access::TopicRule;
 use crate::broker::Services;
 use crate::drops::DropReason;
-use crate::exchange::{Exchange, LooksAt};
+use crate::exchange::{Exchange, LooksAt, Target};
 use crate::queue::{Admission, Queue};
 use crate::vhost::Vhost;
 use crate::{Confirm, Token, dead_letter};
@@ -107,7 +107,7 @@ impl Stage {
     }
 
     /// The queues that the current exchange routes `message` to, without staging it. `None` if that
-    /// depends on an exchange that delays or de-duplicates.
+    /// depends on an exchange that keeps state.
     pub(crate) fn plan(&mut self, vhost: &Vhost, message: &Message) -> Option<Vec<Arc<Queue>>> {
         self.last_route.looks_at = None;
         let mut walk = Walk::new(vhost, message, None, &mut self.slots, None);
@@ -124,6 +124,25 @@ impl Stage {
         self.slots.start_route();
         queues.iter().for_each(|queue| self.slots.add_target(queue));
         self.fill_targets(message, None)
+    }
+
+    /// Delivers messages of the broker's own at once. One that has no route is no drop, since
+    /// nobody has asked for it.
+    pub(crate) fn send(
+        services: &Services,
+        vhost: &Vhost,
+        target: &Target,
+        messages: impl IntoIterator<Item = Message>,
+    ) {
+        let mut stage = Self::borrow();
+        for message in messages {
+            match target {
+                Target::Queue(queue) => stage.slots.fill_one(queue, message, None),
+                Target::Exchange(exchange) => drop(stage.forward(vhost, exchange.clone(), message)),
+            }
+        }
+        stage.deliver(services, Admission::Publish);
+        stage.give_back();
     }
 
     /// Whether any queue lacks room for its share.
@@ -159,8 +178,8 @@ impl Stage {
             .drops
             .count(DropReason::Unroutable, self.unroutable.saturating_sub(self.claims.duplicates));
         services.drops.count(DropReason::Duplicate, self.claims.duplicates);
-        self.claims
-            .finish(|token| token.is_some_and(|token| refused.binary_search(&token).is_ok()));
+        let is_refused = |token: Token| refused.binary_search(&token).is_ok();
+        position = position.max(self.claims.finish(|token| token.is_some_and(is_refused)));
         (self.unroutable, self.fanned_out_bytes, self.last_route.looks_at) = (0, 0, None);
         position
     }

@@ -12,10 +12,11 @@ use crate::exchange::{Binding, Exchange, Keeper, LooksAt, Route, Sighting, Targe
 use crate::vhost::Vhost;
 use crate::{QueueKind, Token};
 
-/// The keys that a batch has taken in de-duplicating exchanges.
+/// The keys that a batch has taken in de-duplicating exchanges, and its places in histories.
 #[derive(Default)]
 pub(super) struct Claims {
     keys: Vec<(Arc<Exchange>, Fingerprint, Option<Token>)>,
+    places: Vec<(Arc<Exchange>, u64, Option<Token>)>,
     /// A key on disk without its message would make the publisher's retry vanish.
     until_delivered: Option<AtomicSection>,
     pub(super) logged_at: Position,
@@ -23,9 +24,10 @@ pub(super) struct Claims {
 }
 
 impl Claims {
-    /// Ends the batch, and frees the keys of the messages that did not arrive.
+    /// Ends the batch, and frees the claims of the messages that did not arrive. Returns the
+    /// position that the histories are logged at.
     #[inline]
-    pub(super) fn finish(&mut self, has_failed: impl Fn(Option<Token>) -> bool) {
+    pub(super) fn finish(&mut self, has_failed: impl Fn(Option<Token>) -> bool) -> Position {
         for (exchange, fingerprint, _) in
             self.keys.drain(..).filter(|(.., token)| has_failed(*token))
         {
@@ -34,6 +36,17 @@ impl Claims {
             }
         }
         (self.until_delivered, self.logged_at, self.duplicates) = Default::default();
+        if self.places.is_empty() { Position::default() } else { self.finish_places(has_failed) }
+    }
+
+    #[cold]
+    fn finish_places(&mut self, has_failed: impl Fn(Option<Token>) -> bool) -> Position {
+        for (exchange, seq, _) in self.places.iter().filter(|(.., token)| has_failed(*token)) {
+            exchange.history().inspect(|history| history.withdraw(*seq));
+        }
+        self.places.dedup_by(|(one, ..), (other, ..)| Arc::ptr_eq(one, other));
+        let logged = self.places.drain(..).filter_map(|(it, ..)| Some(it.history()?.commit()));
+        logged.max().unwrap_or_default()
     }
 }
 
@@ -139,6 +152,12 @@ impl<'a> Walk<'a> {
                 self.slots.fill_one(queue, waiting, self.token);
                 self.is_delayed = true;
                 false
+            }
+            Keeper::History(history) => {
+                let place =
+                    history.add(self.message).map(|seq| (exchange.clone(), seq, self.token));
+                claims.places.extend(place);
+                true
             }
             Keeper::Keys(keys) => {
                 claims.until_delivered.get_or_insert_with(|| keys.atomically());

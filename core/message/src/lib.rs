@@ -5,6 +5,7 @@
 
 pub mod convert;
 mod message;
+pub mod mqtt;
 mod properties;
 mod shared_bytes;
 pub mod table;

@@ -26,6 +26,8 @@ const DURABLE: u8 = 1;
 const HAS_PRIORITY: u8 = 2;
 const HAS_TIME_TO_LIVE: u8 = 4;
 const HAS_EXTRA_KEYS: u8 = 8;
+const EXACTLY_ONCE: u8 = 16;
+const RETAINED: u8 = 32;
 
 /// A body's allocation grows to at most this many times the bytes that have arrived.
 const GROWTH: usize = 8;
@@ -36,7 +38,7 @@ pub enum Format {
     /// The property flags and list of an AMQP 0-9-1 content header.
     #[default]
     Amqp091 = 0,
-    /// The properties of an MQTT PUBLISH packet, of which version 3.1.1 has none.
+    /// The properties that an MQTT 5 PUBLISH hands on: see [`crate::mqtt`].
     Mqtt = 1,
 }
 
@@ -47,6 +49,10 @@ pub struct Envelope<'a> {
     pub format: Format,
     /// Whether a durable queue must keep the message through a restart.
     pub durable: bool,
+    /// Whether the publisher asked for delivery exactly once, as MQTT's QoS 2 does.
+    pub exactly_once: bool,
+    /// Whether the publisher asked that it be kept for later subscribers to its topic.
+    pub retained: bool,
     /// The publisher's priority.
     pub priority: Option<u8>,
     /// When the broker received it, in milliseconds since the Unix epoch.
@@ -113,6 +119,8 @@ impl Message {
         Envelope {
             format: self.format(),
             durable: self.is_durable(),
+            exactly_once: self.is_exactly_once(),
+            retained: self.is_retained(),
             priority: self.priority(),
             received_at_ms: self.received_at_ms(),
             time_to_live_ms: self.time_to_live_ms(),
@@ -151,6 +159,18 @@ impl Message {
     #[inline]
     pub fn is_durable(&self) -> bool {
         self.has(DURABLE)
+    }
+
+    /// See [`Envelope::exactly_once`].
+    #[inline]
+    pub fn is_exactly_once(&self) -> bool {
+        self.has(EXACTLY_ONCE)
+    }
+
+    /// See [`Envelope::retained`].
+    #[inline]
+    pub fn is_retained(&self) -> bool {
+        self.has(RETAINED)
     }
 
     /// See [`Envelope::priority`].
@@ -288,6 +308,8 @@ fn start(envelope: &Envelope<'_>, body_capacity: usize) -> UniqueBytes {
     let mut header = [0; HEADER_LEN];
     let mut put = |at: usize, field: &[u8]| header[at..at + field.len()].copy_from_slice(field);
     let flags = (DURABLE * u8::from(envelope.durable))
+        | (EXACTLY_ONCE * u8::from(envelope.exactly_once))
+        | (RETAINED * u8::from(envelope.retained))
         | (HAS_PRIORITY * u8::from(envelope.priority.is_some()))
         | (HAS_TIME_TO_LIVE * u8::from(envelope.time_to_live_ms.is_some()))
         | (HAS_EXTRA_KEYS * u8::from(envelope.has_extra_keys));
@@ -360,6 +382,8 @@ mod tests {
     const ENVELOPE: Envelope<'_> = Envelope {
         format: Format::Mqtt,
         durable: true,
+        exactly_once: true,
+        retained: true,
         priority: Some(0),
         received_at_ms: 1_700_000_000_000,
         time_to_live_ms: Some(1 << 33),

@@ -15,6 +15,12 @@ pub enum Malformed {
     /// A field table holds a type that AMQP does not define.
     #[error("a table has a field of the unknown type {0:#04x}")]
     UnknownFieldType(u8),
+    /// A list holds a property that MQTT does not let a client send.
+    #[error("{0:#04x} is not a known property")]
+    UnknownProperty(u8),
+    /// A variable-length number does not end.
+    #[error("a length or number takes more than four bytes")]
+    EndlessNumber,
     /// A field table passes [`crate::table::MAX_DEPTH`].
     #[error("tables and arrays are nested more than {} deep", crate::table::MAX_DEPTH)]
     TooDeep,

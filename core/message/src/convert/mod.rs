@@ -1,7 +1,10 @@
 //! A message's metadata as another protocol sees it.
 
+mod mqtt;
+
 use std::borrow::Cow;
 
+pub use self::mqtt::mqtt_properties;
 use crate::properties::{BCC, CC};
 use crate::table::{Table, TableBuf, Value};
 use crate::wire::cut_short;
@@ -14,18 +17,22 @@ pub const WHOLE_TOPIC_HEADER: &str = "x-mqtt-topic";
 #[inline]
 pub fn amqp091_properties(message: &Message) -> Cow<'_, [u8]> {
     let encoded = published(message);
-    if is_as_published(message) { Cow::Borrowed(encoded) } else { Cow::Owned(amended(message)) }
+    if is_as_published(message) { encoded } else { Cow::Owned(amended(message, &encoded)) }
 }
 
-/// The properties that the publisher gave, in AMQP 0-9-1's terms.
+/// The AMQP 0-9-1 properties that the publisher gave: none, if it used another encoding.
 pub fn published_properties(message: &Message) -> Properties<'_> {
-    Properties::parse(published(message)).unwrap_or_default()
+    let encoded = Some(message.metadata()).filter(|_| message.format() == Format::Amqp091);
+    encoded.and_then(|it| Properties::parse(it).ok()).unwrap_or_default()
 }
 
 /// One header, as a consumer sees it.
 pub fn header<'a>(message: &'a Message, name: &str) -> Option<Value<'a>> {
     let annotation = message.annotations().get(name).filter(|_| is_shown(name.as_bytes()));
-    annotation.or_else(|| published_properties(message).headers?.get(name))
+    annotation.or_else(|| match message.format() {
+        Format::Amqp091 => published_properties(message).headers?.get(name),
+        Format::Mqtt => mqtt::header(message, name),
+    })
 }
 
 /// Lends all the headers, as a consumer sees them.
@@ -46,12 +53,10 @@ pub fn extra_keys(message: &Message, blind: bool) -> impl Iterator<Item = &[u8]>
 }
 
 #[inline]
-fn published(message: &Message) -> &[u8] {
+fn published(message: &Message) -> Cow<'_, [u8]> {
     match message.format() {
-        Format::Amqp091 => message.metadata(),
-        // Only the flag and value of `delivery_mode`.
-        Format::Mqtt if message.is_durable() => &[0x10, 0, Properties::PERSISTENT],
-        Format::Mqtt => &[0x10, 0, Properties::TRANSIENT],
+        Format::Amqp091 => Cow::Borrowed(message.metadata()),
+        Format::Mqtt => mqtt::to_amqp091(message),
     }
 }
 
@@ -70,8 +75,8 @@ fn is_shown(annotation: &[u8]) -> bool {
 }
 
 #[cold]
-fn amended(message: &Message) -> Vec<u8> {
-    let mut properties = published_properties(message);
+fn amended(message: &Message, published: &[u8]) -> Vec<u8> {
+    let mut properties = Properties::parse(published).unwrap_or_default();
     let mut added = message.annotations().filtered(is_shown);
     if !key_fits(message) {
         let topic = message.levels().unwrap_or(message.routing_key());

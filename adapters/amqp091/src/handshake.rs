@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use warren_broker::{Broker, Identity, RABBITMQ_VERSION, VERSION};
 use warren_message::table::{Table, TableBuf, Value};
-use warren_net::sasl::{Claim, MECHANISMS, SaslError};
+use warren_net::sasl::{self, Claim, Mechanism, SaslError};
 use warren_net::{Connection, Heartbeat};
 
 use crate::codec::{Method, PROTOCOL_HEADER, Reply};
@@ -74,7 +74,8 @@ impl Client {
             )
         {
             let properties = server_properties(&connection.broker);
-            Reply::Start { properties: properties.as_table(), mechanisms: MECHANISMS }
+            let mechanisms: Vec<_> = sasl::offered(connection).map(Mechanism::name).collect();
+            Reply::Start { properties: properties.as_table(), mechanisms: &mechanisms.join(" ") }
                 .put(&mut connection.output, 0);
             self.phase = Phase::StartOk;
         } else {
@@ -164,7 +165,7 @@ async fn log_in(
     connection: &Connection,
 ) -> Result<Identity, Fault> {
     let name = Value::Text(mechanism);
-    let claim = Claim::parse(mechanism, response).map_err(|error| match error {
+    let claim = Claim::parse(mechanism, response, connection).map_err(|error| match error {
         SaslError::UnknownMechanism => {
             COMMAND_INVALID.because(format_args!("unknown authentication mechanism '{name}'"))
         }

@@ -22,9 +22,9 @@ pub const PLUGINS: [Plugin; 1] = [Plugin {
     is_core: true,
     endpoint: |config| Endpoint {
         protocol: "amqp",
+        tls_protocol: "amqp/ssl",
         default_port: 5672,
-        listeners: config.amqp.listeners.clone(),
-        tcp: config.amqp.tcp,
+        listen: config.amqp.listen.clone(),
         websocket: None,
     },
     adapter: |_| Arc::new(Amqp091),

@@ -23,9 +23,9 @@ pub const PLUGINS: [Plugin; 1] = [Plugin {
     is_core: false,
     endpoint: |config| Endpoint {
         protocol: "mqtt",
+        tls_protocol: "mqtt/ssl",
         default_port: 1883,
-        listeners: config.mqtt.listeners.clone(),
-        tcp: config.mqtt.tcp,
+        listen: config.mqtt.listen.clone(),
         websocket: None,
     },
     adapter: |_| Arc::new(Mqtt),

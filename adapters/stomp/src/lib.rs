@@ -28,9 +28,9 @@ pub const PLUGINS: [Plugin; 2] = [
         is_core: false,
         endpoint: |config| Endpoint {
             protocol: "stomp",
+            tls_protocol: "stomp/ssl",
             default_port: 61613,
-            listeners: config.stomp.listeners.clone(),
-            tcp: config.stomp.tcp,
+            listen: config.stomp.listen.clone(),
             websocket: None,
         },
         adapter: |_| Arc::new(Stomp),
@@ -41,9 +41,9 @@ pub const PLUGINS: [Plugin; 2] = [
         is_core: false,
         endpoint: |config| Endpoint {
             protocol: "http/web-stomp",
+            tls_protocol: "https/web-stomp",
             default_port: 15674,
-            listeners: config.web_stomp.listeners.clone(),
-            tcp: config.web_stomp.tcp,
+            listen: config.web_stomp.listen.clone(),
             websocket: Some(websocket_options(config)),
         },
         adapter: |_| Arc::new(Stomp),

@@ -21,6 +21,8 @@ pub struct Access {
     pub loopback_users: Vec<String>,
     /// Who a client with no credentials is.
     pub anonymous_login: AnonymousLogin,
+    /// The SASL mechanisms on offer, in order.
+    pub mechanisms: Vec<Mechanism>,
     /// How new passwords are hashed.
     pub password_hashing: HashAlgorithm,
 }
@@ -52,6 +54,17 @@ pub enum AnonymousLogin {
     },
 }
 
+/// A SASL mechanism.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mechanism {
+    /// A name and a password.
+    Plain,
+    /// The same, in an AMQP 0-9-1 field table.
+    AmqPlain,
+    /// No credentials.
+    Anonymous,
+}
+
 /// The digest in RabbitMQ's salted password hashes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HashAlgorithm {
@@ -69,6 +82,19 @@ pub(crate) const GUEST: &str = "guest";
 
 /// Stands for a secret in `Debug` output.
 pub(crate) const HIDDEN: &str = "<hidden>";
+
+impl Mechanism {
+    pub(crate) const ALL: [Self; 3] = [Self::Plain, Self::AmqPlain, Self::Anonymous];
+
+    /// Its name on the wire.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "PLAIN",
+            Self::AmqPlain => "AMQPLAIN",
+            Self::Anonymous => "ANONYMOUS",
+        }
+    }
+}
 
 impl HashAlgorithm {
     /// RabbitMQ's name for each algorithm.
@@ -102,6 +128,7 @@ impl Default for Access {
             },
             loopback_users: vec![GUEST.into()],
             anonymous_login: AnonymousLogin::Guest,
+            mechanisms: vec![Mechanism::Plain, Mechanism::AmqPlain, Mechanism::Anonymous],
             password_hashing: HashAlgorithm::default(),
         }
     }
@@ -117,6 +144,7 @@ impl fmt::Debug for Access {
             .field("default_permissions", &self.default_permissions)
             .field("loopback_users", &self.loopback_users)
             .field("anonymous_login", &self.anonymous_login)
+            .field("mechanisms", &self.mechanisms)
             .field("password_hashing", &self.password_hashing)
             .finish()
     }

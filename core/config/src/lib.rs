@@ -16,6 +16,7 @@ mod erlang;
 mod error;
 mod keys;
 mod limits;
+mod listen;
 mod load;
 mod policy;
 mod protocols;
@@ -23,7 +24,7 @@ mod queues;
 mod text;
 mod units;
 
-pub use access::{Access, AnonymousLogin, HashAlgorithm, Permissions};
+pub use access::{Access, AnonymousLogin, HashAlgorithm, Mechanism, Permissions};
 pub use alarms::{Alarms, Threshold};
 pub use config::{Config, LogLevel, Storage};
 pub use definitions::{
@@ -34,8 +35,9 @@ pub use environment::{Environment, data_dir};
 pub use error::ConfigError;
 pub use keys::key_reference;
 pub use limits::{Limits, NodeLimits, VhostDefault};
+pub use listen::{Listen, ListenAddress, Listeners, TcpOptions};
 pub use policy::{ApplyTo, DefaultPolicy, Policy};
-pub use protocols::{Amqp, ListenAddress, Listeners, Mqtt, Stomp, TcpOptions, WebStomp};
+pub use protocols::{Amqp, Mqtt, Stomp, WebStomp};
 pub use queues::{QueueType, Queues};
 pub use units::parse_bytes;
 

@@ -1,52 +1,15 @@
-//! Each protocol's settings, and the listener settings that they share.
+//! Each protocol's settings.
 
 use std::fmt;
-use std::net::IpAddr;
 
 use crate::access::HIDDEN;
-use crate::{KIB, MIB};
-
-/// Where a protocol listens.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Listeners {
-    /// Nothing was configured: the protocol's usual port, on interfaces that the caller chooses.
-    #[default]
-    Default,
-    /// Exactly these addresses, which may be none.
-    Configured(Vec<ListenAddress>),
-}
-
-/// An address to listen on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ListenAddress {
-    /// The interface, or `None` for every one.
-    pub ip: Option<IpAddr>,
-    /// The port, or 0 for any free one.
-    pub port: u16,
-}
-
-/// Socket options for a protocol's listeners and connections.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TcpOptions {
-    /// How many connections may wait to be accepted.
-    pub backlog: Option<u32>,
-    /// `TCP_NODELAY`.
-    pub nodelay: bool,
-    /// `SO_KEEPALIVE`.
-    pub keepalive: bool,
-    /// `SO_SNDBUF`, in bytes.
-    pub send_buffer: Option<usize>,
-    /// `SO_RCVBUF`, in bytes.
-    pub receive_buffer: Option<usize>,
-}
+use crate::{KIB, Listen, MIB};
 
 /// AMQP settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Amqp {
-    /// Where to listen.
-    pub listeners: Listeners,
-    /// Socket options.
-    pub tcp: TcpOptions,
+    /// Where and how to listen.
+    pub listen: Listen,
     /// The heartbeat timeout offered to clients; 0 offers none.
     pub heartbeat_seconds: u16,
     /// The largest frame offered to clients, in bytes; 0 means no limit.
@@ -58,10 +21,8 @@ pub struct Amqp {
 /// MQTT settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mqtt {
-    /// Where to listen.
-    pub listeners: Listeners,
-    /// Socket options.
-    pub tcp: TcpOptions,
+    /// Where and how to listen.
+    pub listen: Listen,
     /// The vhost of a client that names none.
     pub vhost: String,
     /// The topic exchange that MQTT topics map onto.
@@ -79,10 +40,8 @@ pub struct Mqtt {
 /// STOMP settings.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Stomp {
-    /// Where to listen.
-    pub listeners: Listeners,
-    /// Socket options.
-    pub tcp: TcpOptions,
+    /// Where and how to listen.
+    pub listen: Listen,
     /// The vhost of a client that names none.
     pub default_vhost: String,
     /// The user and password of a client that gives none, if configured.
@@ -94,10 +53,8 @@ pub struct Stomp {
 /// Settings of STOMP over WebSocket.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WebStomp {
-    /// Where to listen.
-    pub listeners: Listeners,
-    /// Socket options.
-    pub tcp: TcpOptions,
+    /// Where and how to listen.
+    pub listen: Listen,
     /// The HTTP path of the WebSocket.
     pub path: String,
     /// Whether frames go out as binary messages, rather than text.
@@ -106,23 +63,10 @@ pub struct WebStomp {
     pub allow_origins: Vec<String>,
 }
 
-impl Default for TcpOptions {
-    fn default() -> Self {
-        Self {
-            backlog: None,
-            nodelay: true,
-            keepalive: false,
-            send_buffer: None,
-            receive_buffer: None,
-        }
-    }
-}
-
 impl Default for Amqp {
     fn default() -> Self {
         Self {
-            listeners: Listeners::Default,
-            tcp: TcpOptions::default(),
+            listen: Listen::default(),
             heartbeat_seconds: 60,
             frame_max: 131_072,
             channel_max: 2047,
@@ -133,8 +77,7 @@ impl Default for Amqp {
 impl Default for Mqtt {
     fn default() -> Self {
         Self {
-            listeners: Listeners::Default,
-            tcp: TcpOptions::default(),
+            listen: Listen::default(),
             vhost: "/".into(),
             exchange: "amq.topic".into(),
             prefetch: 10,
@@ -148,8 +91,7 @@ impl Default for Mqtt {
 impl Default for Stomp {
     fn default() -> Self {
         Self {
-            listeners: Listeners::Default,
-            tcp: TcpOptions::default(),
+            listen: Listen::default(),
             default_vhost: "/".into(),
             default_login: None,
             max_frame_size: 4 * MIB,
@@ -160,8 +102,7 @@ impl Default for Stomp {
 impl Default for WebStomp {
     fn default() -> Self {
         Self {
-            listeners: Listeners::Default,
-            tcp: TcpOptions::default(),
+            listen: Listen::default(),
             path: "/ws".into(),
             binary_frames: false,
             allow_origins: Vec::new(),
@@ -172,8 +113,7 @@ impl Default for WebStomp {
 impl fmt::Debug for Stomp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Stomp")
-            .field("listeners", &self.listeners)
-            .field("tcp", &self.tcp)
+            .field("listen", &self.listen)
             .field("default_vhost", &self.default_vhost)
             .field("default_login", &self.default_login.as_ref().map(|(user, _)| (user, HIDDEN)))
             .field("max_frame_size", &self.max_frame_size)

@@ -1,23 +1,13 @@
 //! The part of a connection that its protocol may touch.
 
 use std::fmt::Display;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warren_broker::{Broker, Credentials, Identity, Locality, Result, Session};
+use warren_broker::{Broker, Credentials, Identity, Result, Session};
 
 use crate::timers::Timers;
-use crate::{Heartbeat, Output};
-
-/// The client's end.
-#[derive(Clone, Copy, Debug)]
-pub struct Peer {
-    /// Its address.
-    pub address: SocketAddr,
-    /// Whether it, and the page that it acts for, is on this machine.
-    pub locality: Locality,
-}
+use crate::{Heartbeat, Output, Peer};
 
 /// A connection, as its protocol sees it.
 pub struct Connection {

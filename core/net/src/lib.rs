@@ -11,6 +11,7 @@ mod input;
 mod listener;
 mod locality;
 mod output;
+mod peer;
 mod protocol;
 pub mod sasl;
 mod shutdown;
@@ -22,12 +23,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use warren_broker::Broker;
-use warren_config::{Config, Listeners, TcpOptions};
+use warren_config::{Config, Listen};
 
-pub use connection::{Connection, Peer, escape_controls};
+pub use connection::{Connection, escape_controls};
 pub use driver::drive;
 pub use listener::{Accepted, Listener};
 pub use output::Output;
+pub use peer::{Address, Peer};
 pub use protocol::{CloseReason, Handover, Protocol};
 pub use shutdown::Shutdown;
 pub use timers::Heartbeat;
@@ -62,12 +64,12 @@ pub struct Plugin {
 pub struct Endpoint {
     /// RabbitMQ's name for the protocol, as listings show it.
     pub protocol: &'static str,
-    /// The port unless `listeners` names others.
+    /// Its name for the protocol over TLS.
+    pub tls_protocol: &'static str,
+    /// The port unless `listen` names others.
     pub default_port: u16,
     /// What the configuration says.
-    pub listeners: Listeners,
-    /// Socket options.
-    pub tcp: TcpOptions,
+    pub listen: Listen,
     /// Present if the protocol is carried in WebSocket.
     pub websocket: Option<WebSocketOptions>,
 }

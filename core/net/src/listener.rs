@@ -9,13 +9,13 @@ use std::time::Duration;
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 use tokio::time::Instant;
-use warren_broker::{Broker, Locality};
+use warren_broker::Broker;
 use warren_config::{ListenAddress, TcpOptions};
 
 use crate::connection::escape_controls;
 use crate::shutdown::Member;
 use crate::transport::Transport;
-use crate::{Adapter, Peer, Shutdown, WebSocketOptions, locality, websocket};
+use crate::{Adapter, Peer, Shutdown, WebSocketOptions, websocket};
 
 /// The kernel cuts this down to its own limit.
 const DEFAULT_BACKLOG: u32 = 4096;
@@ -65,6 +65,7 @@ impl Listener {
         shutdown: Arc<Shutdown>,
     ) {
         let (websocket, mut member) = (websocket.map(Arc::new), shutdown.join());
+        let port = self.address().map_or(0, |address| address.port());
         tokio::spawn(async move {
             let mut is_failing = false;
             loop {
@@ -83,14 +84,8 @@ impl Listener {
                         continue;
                     }
                 };
-                let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-                let locality = if locality::is_loopback(address.ip()) {
-                    Locality::Local
-                } else {
-                    Locality::Remote
-                };
                 let (broker, at, member) = (broker.clone(), Instant::now(), shutdown.join());
-                let mut peer = Peer { address, locality };
+                let mut peer = Peer::new(address, port);
                 let Some(options) = websocket.clone() else {
                     let transport = Transport::Tcp(stream);
                     tokio::spawn(adapter.serve(Accepted { broker, transport, peer, at, member }));

@@ -5,12 +5,17 @@ use std::cell::Cell;
 use sasl::common::Identity;
 use sasl::secret;
 use sasl::server::mechanisms::Plain;
-use sasl::server::{Mechanism, Validator, ValidatorError};
+use sasl::server::{Mechanism as _, Validator, ValidatorError};
 use warren_broker::Credentials;
+pub use warren_config::Mechanism;
 use warren_message::table::{Table, Value};
 
-/// The mechanisms on offer, as a server lists them.
-pub const MECHANISMS: &str = "PLAIN AMQPLAIN ANONYMOUS";
+use crate::Connection;
+
+/// The mechanisms on offer to a client, best first.
+pub fn offered(connection: &Connection) -> impl Iterator<Item = Mechanism> {
+    connection.broker.config().access.mechanisms.iter().copied()
+}
 
 /// What a client's response claims. The broker has yet to check it.
 pub struct Claim(Option<(String, Vec<u8>)>);
@@ -18,7 +23,7 @@ pub struct Claim(Option<(String, Vec<u8>)>);
 /// Why a response holds no claim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SaslError {
-    /// The mechanism is not one of [`MECHANISMS`].
+    /// The mechanism is not one of those [`offered`].
     UnknownMechanism,
     /// The response does not follow its mechanism.
     Malformed,
@@ -26,12 +31,20 @@ pub enum SaslError {
 
 impl Claim {
     /// Reads the response to a mechanism.
-    pub fn parse(mechanism: &[u8], response: &[u8]) -> Result<Self, SaslError> {
+    pub fn parse(
+        mechanism: &[u8],
+        response: &[u8],
+        connection: &Connection,
+    ) -> Result<Self, SaslError> {
+        let chosen = offered(connection).find(|it| it.name().as_bytes() == mechanism);
+        Self::read(chosen.ok_or(SaslError::UnknownMechanism)?, response)
+    }
+
+    fn read(mechanism: Mechanism, response: &[u8]) -> Result<Self, SaslError> {
         let login = match mechanism {
-            b"ANONYMOUS" => return Ok(Self(None)),
-            b"PLAIN" => parse_plain(response),
-            b"AMQPLAIN" => parse_amqplain(response),
-            _ => return Err(SaslError::UnknownMechanism),
+            Mechanism::Anonymous => return Ok(Self(None)),
+            Mechanism::Plain => parse_plain(response),
+            Mechanism::AmqPlain => parse_amqplain(response),
         };
         login.map(|login| Self(Some(login))).ok_or(SaslError::Malformed)
     }
@@ -81,23 +94,25 @@ mod tests {
 
     use super::*;
 
-    fn login(mechanism: &str, response: &[u8]) -> Result<Option<(String, Vec<u8>)>, SaslError> {
-        Claim::parse(mechanism.as_bytes(), response).map(|claim| claim.0)
+    fn login(
+        mechanism: Mechanism,
+        response: &[u8],
+    ) -> Result<Option<(String, Vec<u8>)>, SaslError> {
+        Claim::read(mechanism, response).map(|claim| claim.0)
     }
 
     #[test]
     fn each_mechanism_gives_its_claim() {
         let ann = Ok(Some(("ann".into(), b"pw".to_vec())));
-        assert_eq!(login("PLAIN", b"\0ann\0pw"), ann);
-        assert_eq!(login("PLAIN", b"ann\0ann\0pw"), ann);
+        assert_eq!(login(Mechanism::Plain, b"\0ann\0pw"), ann);
+        assert_eq!(login(Mechanism::Plain, b"ann\0ann\0pw"), ann);
         let table = TableBuf::default().with("LOGIN", "ann").with("PASSWORD", "pw");
-        assert_eq!(login("AMQPLAIN", table.as_table().as_bytes()), ann);
-        assert_eq!(login("ANONYMOUS", b"a trace"), Ok(None));
-        assert_eq!(login("CRAM-MD5", b""), Err(SaslError::UnknownMechanism));
+        assert_eq!(login(Mechanism::AmqPlain, table.as_table().as_bytes()), ann);
+        assert_eq!(login(Mechanism::Anonymous, b"a trace"), Ok(None));
     }
 
     #[test]
     fn plain_cannot_act_as_another_user() {
-        assert_eq!(login("PLAIN", b"admin\0ann\0pw"), Err(SaslError::Malformed));
+        assert_eq!(login(Mechanism::Plain, b"admin\0ann\0pw"), Err(SaslError::Malformed));
     }
 }

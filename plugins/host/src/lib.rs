@@ -103,12 +103,13 @@ fn bind(
     reason: Reason,
     config: &Config,
 ) -> Result<Vec<(Listener, SocketAddr)>, ListenError> {
-    let Endpoint { protocol, default_port: port, listeners, tcp, .. } = (plugin.endpoint)(config);
+    let Endpoint { protocol, default_port: port, listen, .. } = (plugin.endpoint)(config);
     let bind = |address| {
-        let bound = Listener::bind(address, &tcp).and_then(|it| it.address().map(|at| (it, at)));
+        let bound =
+            Listener::bind(address, &listen.tcp).and_then(|it| it.address().map(|at| (it, at)));
         bound.map_err(|source| ListenError { protocol, address, source })
     };
-    match (listeners, reason) {
+    match (listen.plain, reason) {
         (Listeners::Configured(addresses), _) => addresses.into_iter().map(bind).collect(),
         (Listeners::Default, Reason::Enabled) => Ok(vec![bind(ListenAddress { ip: None, port })?]),
         // Nobody asked for this listener, so a port that another program has must not stop the boot.

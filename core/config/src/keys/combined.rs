@@ -6,9 +6,7 @@ use super::refusal;
 use crate::access::GUEST;
 use crate::conf::Setting;
 use crate::error::Result;
-use crate::{AnonymousLogin, Config, ListenAddress, Listeners, LogLevel, Threshold};
-
-const WEB_STOMP_PORT: u16 = 15674;
+use crate::{AnonymousLogin, Config, LogLevel, Mechanism, Threshold};
 
 const LOG_LEVELS: &[(&str, LogLevel)] = &[
     ("debug", LogLevel::Debug),
@@ -29,54 +27,36 @@ const LOCAL_BACKENDS: &[&str] = &[
     "rabbitmq_definitions_import_local_filesystem",
 ];
 
-const MECHANISMS: &[&str] = &["PLAIN", "AMQPLAIN", "ANONYMOUS"];
-
 fn find<'a>(group: &[&'a Setting], key: &str) -> Option<&'a Setting> {
     group.iter().copied().find(|setting| setting.key == key)
 }
 
 /// The entries of a list. As in RabbitMQ, `none` on its parent key wins wherever it stands.
-fn entries<'a>(group: &'a [&'a Setting], parents: &[&str]) -> Result<&'a [&'a Setting]> {
-    match parents.iter().find_map(|parent| find(group, parent)) {
-        Some(parent) => parent.none().map(|()| &[][..]),
-        None => Ok(group),
-    }
+pub(super) fn entries<'a>(
+    group: &'a [&'a Setting],
+    parent: Option<&Setting>,
+) -> Result<&'a [&'a Setting]> {
+    parent.map_or(Ok(group), |parent| parent.none().map(|()| &[][..]))
 }
 
-pub(super) fn listeners(listeners: &mut Listeners, group: &[&Setting]) -> Result<()> {
-    let entries = entries(group, &["listeners.tcp", "mqtt.listeners.tcp", "stomp.listeners.tcp"])?;
-    let addresses = entries.iter().map(|entry| entry.listen_address());
-    *listeners = Listeners::Configured(addresses.collect::<Result<_>>()?);
-    Ok(())
+/// The entries of a list whose order matters. As in RabbitMQ, it is that of the keys.
+pub(super) fn in_order<'a>(group: &[&'a Setting]) -> Vec<&'a Setting> {
+    let mut entries = group.to_vec();
+    entries.sort_by_cached_key(|entry| {
+        let index = entry.key.rsplit('.').next().and_then(|index| index.parse::<u64>().ok());
+        (index, &entry.key)
+    });
+    entries
 }
 
 /// Replaces `names` with those that are set as `key.NAME = true`.
 pub(super) fn names(names: &mut Vec<String>, group: &[&Setting]) -> Result<()> {
     names.clear();
-    for entry in entries(group, &["loopback_users"])? {
+    for entry in entries(group, find(group, "loopback_users"))? {
         if entry.boolean()? {
             names.extend(entry.segments().pop());
         }
     }
-    Ok(())
-}
-
-pub(super) fn web_stomp_listener(config: &mut Config, group: &[&Setting]) -> Result<()> {
-    let mut address = match find(group, "web_stomp.tcp.listener") {
-        Some(listener) if listener.is("none") => {
-            config.web_stomp.listeners = Listeners::Configured(Vec::new());
-            return Ok(());
-        }
-        Some(listener) => listener.listen_address()?,
-        None => ListenAddress { ip: None, port: WEB_STOMP_PORT },
-    };
-    if let Some(ip) = find(group, "web_stomp.tcp.ip") {
-        address.ip = Some(ip.ip()?);
-    }
-    for port in ["web_stomp.port", "web_stomp.tcp.port"].iter().filter_map(|key| find(group, key)) {
-        address.port = port.integer(0..=u16::MAX)?;
-    }
-    config.web_stomp.listeners = Listeners::Configured(vec![address]);
     Ok(())
 }
 
@@ -161,22 +141,9 @@ fn or_guest(setting: Option<&Setting>, read: fn(&Setting) -> Result<String>) -> 
     setting.map_or_else(|| Ok(GUEST.into()), read)
 }
 
-/// warren's mechanisms are fixed. A shorter list is harmless unless it was meant to shut out
-/// passwords, or an anonymous login that is open to the network.
 pub(super) fn auth_mechanisms(config: &mut Config, group: &[&Setting]) -> Result<()> {
-    if let Some(other) = group.iter().find(|s| !MECHANISMS.iter().any(|name| s.is(name))) {
-        return Err(refusal(other, "warren does not have this mechanism", MECHANISMS));
-    }
-    let is_listed = |name: &str| group.iter().any(|setting| setting.is(name));
-    let is_anonymous_open = matches!(config.access.anonymous_login, AnonymousLogin::User { .. });
-    let reason = "warren cannot turn a mechanism off";
-    if !(is_listed("PLAIN") || is_listed("AMQPLAIN"))
-        || (is_anonymous_open && !is_listed("ANONYMOUS"))
-    {
-        return Err(refusal(group[0], reason, &[]));
-    }
-    if !MECHANISMS.iter().all(|name| is_listed(name)) {
-        config.warnings.push(group[0].remark(format_args!("ignored: {reason}")));
-    }
+    let choices = Mechanism::ALL.map(|mechanism| (mechanism.name(), mechanism));
+    let mechanisms = in_order(group).into_iter().map(|entry| entry.choice(&choices));
+    config.access.mechanisms = mechanisms.collect::<Result<_>>()?;
     Ok(())
 }

@@ -2,35 +2,18 @@
 
 use std::time::Duration;
 
-use super::{Apply, Effect, Key, combined, vhost_defaults};
+use super::{Key, combined, key, together, vhost_defaults};
 use crate::conf::Setting;
 use crate::error::Result;
-use crate::{Config, GIB, HashAlgorithm, KIB, MIB, TcpOptions};
+use crate::{GIB, HashAlgorithm, KIB, MIB};
 
 /// The largest message that RabbitMQ can be configured for.
 const MAX_MESSAGE_BYTES: usize = 512 * MIB;
 /// The smallest frame limit that AMQP 0-9-1 allows.
 const MIN_FRAME_BYTES: u32 = 4096;
 
-/// A row for keys whose settings stand alone: `|config, setting| field = value`.
-macro_rules! key {
-    ($names:expr, $default:expr, $meaning:expr, |$config:ident, $setting:ident| $assignment:expr) => {
-        row(
-            $names,
-            $default,
-            $meaning,
-            Apply::Each(|$config, $setting| {
-                $assignment;
-                Ok(())
-            }),
-        )
-    };
-}
-
 #[rustfmt::skip]
 pub(super) const KEYS: &[Key] = &[
-    together("listeners.tcp.* listeners.tcp", "5672", "AMQP listeners, each `PORT` or `IP:PORT`; or `none`",
-        |c, group| combined::listeners(&mut c.amqp.listeners, group)),
     key!("heartbeat", "60", "Heartbeat timeout offered, in seconds",
         |c, s| c.amqp.heartbeat_seconds = s.integer(0..=u16::MAX)?),
     key!("frame_max", "131072", "Largest AMQP frame: at least 4096, or 0 for no limit",
@@ -67,8 +50,7 @@ pub(super) const KEYS: &[Key] = &[
         |c, group| combined::names(&mut c.access.loopback_users, group)),
     together("anonymous_login_user anonymous_login_pass", "guest, on loopback", "Login of a client with no credentials; or `none`",
         combined::anonymous_login),
-    // After the anonymous login, which it checks against.
-    together("auth_mechanisms.*", "PLAIN, AMQPLAIN, ANONYMOUS", "Checked only: any other is refused, and leaving one out warns",
+    together("auth_mechanisms.*", "PLAIN, AMQPLAIN, ANONYMOUS", "SASL mechanisms on offer, in order of key",
         combined::auth_mechanisms),
     key!("password_hashing_module", "rabbit_password_hashing_sha256", "Hash of new passwords; also `…_sha512`, `…_md5`",
         |c, s| c.access.password_hashing = s.choice(HashAlgorithm::MODULES)?),
@@ -137,8 +119,6 @@ pub(super) const KEYS: &[Key] = &[
     key!("warren.message_cache_size", "24MB", "Memory for queued messages before they spill to disk, at least 1MB",
         |c, s| c.storage.message_cache_bytes = s.size(MIB..=usize::MAX)?),
 
-    together("mqtt.listeners.tcp.* mqtt.listeners.tcp", "1883", "MQTT listeners",
-        |c, group| combined::listeners(&mut c.mqtt.listeners, group)),
     key!("mqtt.vhost", "/", "Vhost of a client that names none",
         |c, s| c.mqtt.vhost = s.name()?),
     key!("mqtt.exchange", "amq.topic", "Exchange that topics map onto",
@@ -152,8 +132,6 @@ pub(super) const KEYS: &[Key] = &[
     key!("mqtt.max_packet_size_authenticated", "16MB", "Largest packet after login",
         |c, s| c.mqtt.max_packet_size_authenticated = s.size(1..=usize::MAX)?),
 
-    together("stomp.listeners.tcp.* stomp.listeners.tcp", "61613", "STOMP listeners",
-        |c, group| combined::listeners(&mut c.stomp.listeners, group)),
     key!("stomp.default_vhost", "/", "Vhost of a client that names none",
         |c, s| c.stomp.default_vhost = s.name()?),
     together("stomp.default_user stomp.default_pass", "", "Login of a client with no credentials",
@@ -161,56 +139,13 @@ pub(super) const KEYS: &[Key] = &[
     key!("stomp.max_frame_size", "4MB", "Largest frame",
         |c, s| c.stomp.max_frame_size = s.size(1..=usize::MAX)?),
 
-    together("web_stomp.tcp.ip web_stomp.tcp.port web_stomp.port web_stomp.tcp.listener", "15674",
-        "WebSocket listener; the last key takes `IP:PORT` or `none`",
-        combined::web_stomp_listener),
     key!("web_stomp.ws_path", "/ws", "Path of the WebSocket",
         |c, s| c.web_stomp.path = http_path(s)?),
     key!("web_stomp.ws_frame", "text", "`text` or `binary` WebSocket messages",
         |c, s| c.web_stomp.binary_frames = s.choice(&[("text", false), ("binary", true)])?),
     key!("web_stomp.allow_origins.*", "", "Allow-list of web origins, such as `https://app.example.com` (warren's own key)",
         |c, s| c.web_stomp.allow_origins.push(s.name()?)),
-
-    key!("tcp_listen_options.backlog mqtt.tcp_listen_options.backlog stomp.tcp_listen_options.backlog web_stomp.tcp.backlog", "",
-        "Connections waiting to be accepted",
-        |c, s| tcp(c, s).backlog = Some(s.integer(0..=i32::MAX as u32)?)),
-    key!("tcp_listen_options.nodelay mqtt.tcp_listen_options.nodelay stomp.tcp_listen_options.nodelay", "true", "`TCP_NODELAY`",
-        |c, s| tcp(c, s).nodelay = s.boolean()?),
-    key!("tcp_listen_options.keepalive mqtt.tcp_listen_options.keepalive stomp.tcp_listen_options.keepalive", "false", "`SO_KEEPALIVE`",
-        |c, s| tcp(c, s).keepalive = s.boolean()?),
-    key!("tcp_listen_options.sndbuf mqtt.tcp_listen_options.sndbuf stomp.tcp_listen_options.sndbuf", "", "`SO_SNDBUF`",
-        |c, s| tcp(c, s).send_buffer = Some(s.size(0..=GIB)?)),
-    key!("tcp_listen_options.recbuf mqtt.tcp_listen_options.recbuf stomp.tcp_listen_options.recbuf", "", "`SO_RCVBUF`",
-        |c, s| tcp(c, s).receive_buffer = Some(s.size(0..=GIB)?)),
 ];
-
-const fn row(
-    names: &'static str,
-    default: &'static str,
-    meaning: &'static str,
-    apply: Apply,
-) -> Key {
-    Key { names, effect: Effect::Honoured { default, meaning, apply } }
-}
-
-const fn together(
-    names: &'static str,
-    default: &'static str,
-    meaning: &'static str,
-    apply: fn(&mut Config, &[&Setting]) -> Result<()>,
-) -> Key {
-    row(names, default, meaning, Apply::Together(apply))
-}
-
-/// The socket options of the protocol that the setting's key starts with.
-fn tcp<'a>(config: &'a mut Config, setting: &Setting) -> &'a mut TcpOptions {
-    match setting.key.split('.').next() {
-        Some("mqtt") => &mut config.mqtt.tcp,
-        Some("stomp") => &mut config.stomp.tcp,
-        Some("web_stomp") => &mut config.web_stomp.tcp,
-        _ => &mut config.amqp.tcp,
-    }
-}
 
 /// `infinity` is the longest timeout, 49 days: `Duration::MAX` would overflow a deadline.
 fn timeout(setting: &Setting) -> Result<Duration> {

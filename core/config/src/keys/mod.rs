@@ -3,6 +3,7 @@
 
 mod combined;
 mod honoured;
+mod listen;
 mod reference;
 #[cfg(test)]
 mod tests;
@@ -49,9 +50,43 @@ enum Severity {
     Refuse,
 }
 
+/// A row for keys whose settings stand alone: `|config, setting| field = value`.
+macro_rules! key {
+    ($names:expr, $default:expr, $meaning:expr, |$config:ident, $setting:ident| $assignment:expr) => {
+        $crate::keys::row(
+            $names,
+            $default,
+            $meaning,
+            $crate::keys::Apply::Each(|$config, $setting| {
+                $assignment;
+                Ok(())
+            }),
+        )
+    };
+}
+use key;
+
+const fn row(
+    names: &'static str,
+    default: &'static str,
+    meaning: &'static str,
+    apply: Apply,
+) -> Key {
+    Key { names, effect: Effect::Honoured { default, meaning, apply } }
+}
+
+const fn together(
+    names: &'static str,
+    default: &'static str,
+    meaning: &'static str,
+    apply: fn(&mut Config, &[&Setting]) -> Result<()>,
+) -> Key {
+    row(names, default, meaning, Apply::Together(apply))
+}
+
 /// Every row. A setting belongs to the first that matches, and rows apply in this order.
 fn table() -> impl Iterator<Item = &'static Key> {
-    honoured::KEYS.iter().chain(unsupported::REFUSED).chain(unsupported::IGNORED)
+    [listen::KEYS, honoured::KEYS, unsupported::REFUSED, unsupported::IGNORED].into_iter().flatten()
 }
 
 pub(crate) fn apply(settings: &[Setting], config: &mut Config) -> Result<()> {

@@ -26,10 +26,10 @@ fn a_listener_is_a_port_or_an_address_and_none_wins() {
         "listeners.tcp.a = 0\nlisteners.tcp.b = ::1:5672\nlisteners.tcp.c = [::]:1
          mqtt.listeners.tcp = none\nmqtt.listeners.tcp.1 = 1883\nweb_stomp.tcp.ip = 127.0.0.1",
     );
-    assert_eq!(config.amqp.listeners, on(&[("", 0), ("::1", 5672), ("::", 1)]));
-    assert_eq!(config.mqtt.listeners, on(&[]));
-    assert_eq!(config.stomp.listeners, Listeners::Default);
-    assert_eq!(config.web_stomp.listeners, on(&[("127.0.0.1", 15674)]));
+    assert_eq!(config.amqp.listen.plain, on(&[("", 0), ("::1", 5672), ("::", 1)]));
+    assert_eq!(config.mqtt.listen.plain, on(&[]));
+    assert_eq!(config.stomp.listen.plain, Listeners::Default);
+    assert_eq!(config.web_stomp.listen.plain, on(&[("127.0.0.1", 15674)]));
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn sizes_take_units_and_keep_to_their_range() {
 #[test]
 fn socket_options_belong_to_one_protocol() {
     let config = parse("mqtt.tcp_listen_options.backlog = 9");
-    assert_eq!((config.mqtt.tcp.backlog, config.amqp.tcp.backlog), (Some(9), None));
+    assert_eq!((config.mqtt.listen.tcp.backlog, config.amqp.listen.tcp.backlog), (Some(9), None));
 }
 
 #[test]
@@ -83,8 +83,6 @@ fn a_key_that_is_unsafe_to_ignore_is_refused_unless_it_asks_for_what_warren_does
     for text in [
         "listeners.ssl.default = 5671",
         "auth_backends.1.authn = ldap",
-        "auth_mechanisms.1 = EXTERNAL",
-        "auth_mechanisms.1 = PLAIN\nanonymous_login_user = a",
         "mqtt.proxy_protocol = true",
         "mqtt.durable_queue_type = quorum",
         "cluster_formation.classic_config.nodes.1 = rabbit@b",

@@ -67,9 +67,9 @@ impl Config {
 
         let ip = env.parsed("RABBITMQ_NODE_IP_ADDRESS", "an IP address")?;
         let port = env.parsed("RABBITMQ_NODE_PORT", "a port up to 65535")?;
-        if self.amqp.listeners == Listeners::Default && (ip.is_some() || port.is_some()) {
+        if self.amqp.listen.plain == Listeners::Default && (ip.is_some() || port.is_some()) {
             let address = ListenAddress { ip, port: port.unwrap_or(AMQP_PORT) };
-            self.amqp.listeners = Listeners::Configured(vec![address]);
+            self.amqp.listen.plain = Listeners::Configured(vec![address]);
         }
         Ok(())
     }

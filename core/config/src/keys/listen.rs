@@ -1,0 +1,74 @@
+//! The keys of listeners. They are alike for every protocol but for their first segment, so a new
+//! protocol adds an arm to [`section`] and its names to the rows.
+
+use super::combined::entries;
+use super::{Key, key, together};
+use crate::conf::Setting;
+use crate::error::Result;
+use crate::{Config, GIB, Listen, ListenAddress, Listeners};
+
+#[rustfmt::skip]
+pub(super) const KEYS: &[Key] = &[
+    together("listeners.tcp.* listeners.tcp", "5672", "AMQP listeners, each `PORT` or `IP:PORT`; or `none`", plain),
+    together("mqtt.listeners.tcp.* mqtt.listeners.tcp", "1883", "MQTT listeners", plain),
+    together("stomp.listeners.tcp.* stomp.listeners.tcp", "61613", "STOMP listeners", plain),
+    together("web_stomp.tcp.ip web_stomp.tcp.port web_stomp.port web_stomp.tcp.listener", "15674",
+        "WebSocket listener; the last key takes `IP:PORT` or `none`",
+        |c, group| web_plain(c, group, 15674)),
+
+    key!("tcp_listen_options.backlog mqtt.tcp_listen_options.backlog stomp.tcp_listen_options.backlog web_stomp.tcp.backlog", "",
+        "Connections waiting to be accepted",
+        |c, s| section(c, s).tcp.backlog = Some(s.integer(0..=i32::MAX as u32)?)),
+    key!("tcp_listen_options.nodelay mqtt.tcp_listen_options.nodelay stomp.tcp_listen_options.nodelay", "true", "`TCP_NODELAY`",
+        |c, s| section(c, s).tcp.nodelay = s.boolean()?),
+    key!("tcp_listen_options.keepalive mqtt.tcp_listen_options.keepalive stomp.tcp_listen_options.keepalive", "false", "`SO_KEEPALIVE`",
+        |c, s| section(c, s).tcp.keepalive = s.boolean()?),
+    key!("tcp_listen_options.sndbuf mqtt.tcp_listen_options.sndbuf stomp.tcp_listen_options.sndbuf", "", "`SO_SNDBUF`",
+        |c, s| section(c, s).tcp.send_buffer = Some(s.size(0..=GIB)?)),
+    key!("tcp_listen_options.recbuf mqtt.tcp_listen_options.recbuf stomp.tcp_listen_options.recbuf", "", "`SO_RCVBUF`",
+        |c, s| section(c, s).tcp.receive_buffer = Some(s.size(0..=GIB)?)),
+];
+
+/// The listeners of the protocol that the setting's key starts with.
+pub(super) fn section<'a>(config: &'a mut Config, setting: &Setting) -> &'a mut Listen {
+    match setting.key.split('.').next() {
+        Some("mqtt") => &mut config.mqtt.listen,
+        Some("stomp") => &mut config.stomp.listen,
+        Some("web_stomp") => &mut config.web_stomp.listen,
+        _ => &mut config.amqp.listen,
+    }
+}
+
+fn plain(config: &mut Config, group: &[&Setting]) -> Result<()> {
+    section(config, group[0]).plain = Listeners::Configured(addresses(group, "listeners.tcp")?);
+    Ok(())
+}
+
+fn web_plain(config: &mut Config, group: &[&Setting], default_port: u16) -> Result<()> {
+    section(config, group[0]).plain = Listeners::Configured(web_address(group, default_port)?);
+    Ok(())
+}
+
+/// The list that is written `….list.NAME = ADDRESS`.
+fn addresses(group: &[&Setting], list: &str) -> Result<Vec<ListenAddress>> {
+    let parent = group.iter().copied().find(|setting| setting.key.ends_with(list));
+    entries(group, parent)?.iter().map(|entry| entry.listen_address()).collect()
+}
+
+/// The one address of an HTTP listener, if it has any. The keys for its parts beat that for the whole.
+fn web_address(group: &[&Setting], default_port: u16) -> Result<Vec<ListenAddress>> {
+    let ending = |suffix| group.iter().filter(move |setting| setting.key.ends_with(suffix));
+    let mut address = match ending(".listener").next() {
+        Some(listener) if listener.is("none") => return Ok(Vec::new()),
+        Some(listener) => listener.listen_address()?,
+        None => ListenAddress { ip: None, port: default_port },
+    };
+    if let Some(ip) = ending(".ip").next() {
+        address.ip = Some(ip.ip()?);
+    }
+    // `web_stomp.tcp.port` beats its older name, `web_stomp.port`.
+    if let Some(port) = ending(".port").max_by_key(|setting| setting.key.len()) {
+        address.port = port.integer(0..=u16::MAX)?;
+    }
+    Ok(vec![address])
+}

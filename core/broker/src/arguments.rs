@@ -58,6 +58,24 @@ enum Values {
     OneOf(&'static [&'static str], &'static str),
 }
 
+/// What an argument's value is, for a protocol that has only text to give it in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum ArgumentType {
+    Integer,
+    Flag,
+    Text,
+}
+
+/// Every argument that some type of queue takes.
+pub fn queue_arguments() -> impl Iterator<Item = (&'static str, ArgumentType)> {
+    SETTINGS.iter().filter(|it| it.scope != EXCHANGE).map(|it| match it.values {
+        Integer(..) | Count => (it.argument, ArgumentType::Integer),
+        Flag => (it.argument, ArgumentType::Flag),
+        _ => (it.argument, ArgumentType::Text),
+    })
+}
+
 /// Which of two values holds. The second is the one that is set with more authority.
 #[derive(Clone, Copy)]
 pub(crate) enum Pick {

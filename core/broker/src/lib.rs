@@ -38,6 +38,7 @@ mod timers;
 mod vhost;
 
 pub use access::{Credentials, Identity, Locality};
+pub use arguments::{ArgumentType, queue_arguments};
 pub use broker::{Broker, OpenError};
 pub use clock::{Clock, SystemClock};
 pub use error::{Error, ErrorKind, Result};
@@ -46,7 +47,7 @@ pub use limits::ChannelPermit;
 pub use queue::{Credit, Outcome, QueueKind, QueueSpec};
 pub use session::{
     ChannelId, Confirm, ConsumerSpec, DIRECT_REPLY_TO, Delivery, Event, Eviction, Fetched, Overdue,
-    QueueStatus, Routing, Session, Token, unique_name,
+    QueueStatus, Refusal, Routing, Session, Token, TransactionId, unique_name,
 };
 
 /// The RabbitMQ release whose behaviour warren follows. Several clients switch features off unless

@@ -119,11 +119,7 @@ impl Locked<'_> {
                 let window = &mut self.extras().window;
                 if window.has_seen(fingerprint, now_ms, &storage.journal) {
                     admitted.position = admitted.position.max(window.logged_at);
-                    // The plugin refuses a duplicate. Within a window it is a publisher's retry,
-                    // which a refusal would only repeat.
-                    refused.extend(
-                        settings.deduplication.filter(|it| it.ttl_ms.is_none()).map(|_| place),
-                    );
+                    refused.extend(settings.refuses_duplicates().then_some(place));
                     self.count_drops(DropReason::Duplicate, 1);
                     continue;
                 }

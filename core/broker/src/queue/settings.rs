@@ -150,6 +150,12 @@ impl Settings {
         }
     }
 
+    /// The plugin refuses a duplicate. Within a window it is a publisher's retry, which a refusal
+    /// would only repeat.
+    pub(crate) fn refuses_duplicates(&self) -> bool {
+        self.deduplication.is_some_and(|rules| rules.ttl_ms.is_none())
+    }
+
     /// Whether a publish may be turned away.
     pub(super) fn screens_publishes(&self) -> bool {
         self.overflow != Overflow::DropHead || self.deduplication.is_some()

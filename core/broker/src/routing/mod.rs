@@ -17,6 +17,7 @@ use crate::exchange::{Exchange, LooksAt, Target};
 use crate::queue::{Admission, Queue};
 use crate::vhost::Vhost;
 use crate::{Confirm, Token, dead_letter};
+pub(crate) use slots::Refused;
 use slots::Slots;
 use walk::{Claims, Walk};
 
@@ -35,6 +36,7 @@ pub(crate) struct Stage {
     pub(crate) topic_rule: Option<Arc<TopicRule>>,
     /// Once the batch is delivered, these say which publishes were refused.
     pub(crate) confirms: Vec<Confirm>,
+    pub(crate) refused: Option<Box<Refused>>,
     pub(crate) unroutable: u64,
     slots: Slots,
     claims: Claims,
@@ -169,7 +171,10 @@ impl Stage {
         let _one_batch =
             (self.fanned_out_bytes >= WORTH_HOLDING_BYTES).then(|| services.store.atomically());
         let (mut position, mut refused) = (self.claims.logged_at, Vec::new());
-        self.slots.empty(|slot| position = position.max(slot.deliver(admission, &mut refused)));
+        self.refused = None;
+        self.slots.empty(|slot| {
+            position = position.max(slot.deliver(admission, &mut refused, &mut self.refused));
+        });
         if !refused.is_empty() {
             refused.sort_unstable();
             self.confirms = self.confirms.drain(..).flat_map(|it| it.refusing(&refused)).collect();

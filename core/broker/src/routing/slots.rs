@@ -33,6 +33,23 @@ pub(super) struct Slot {
     route_number: u32,
 }
 
+/// A queue that has turned publishes away.
+pub(crate) struct Refused {
+    pub(crate) queue: Arc<str>,
+    pub(crate) may_be_duplicate: bool,
+    /// Whether every one of them had a token.
+    pub(crate) has_token: bool,
+}
+
+impl Refused {
+    /// The first is kept, unless a confirm tells of it anyway.
+    pub(crate) fn note_in(self: Box<Self>, kept: &mut Option<Box<Self>>) {
+        if kept.as_ref().is_none_or(|kept| kept.has_token && !self.has_token) {
+            *kept = Some(self);
+        }
+    }
+}
+
 impl Slots {
     #[inline]
     pub(super) fn start_route(&mut self) {
@@ -124,7 +141,12 @@ impl Slot {
     }
 
     #[inline]
-    pub(super) fn deliver(&mut self, admission: Admission, refusals: &mut Vec<Token>) -> Position {
+    pub(super) fn deliver(
+        &mut self,
+        admission: Admission,
+        refusals: &mut Vec<Token>,
+        cause: &mut Option<Box<Refused>>,
+    ) -> Position {
         if self.messages.is_empty() {
             return Position::default();
         }
@@ -132,7 +154,13 @@ impl Slot {
         let admission = if self.tokens.is_some() { admission } else { Admission::Checked };
         let Enqueued { position, refused } =
             self.queue.enqueue(&mut self.messages, self.fanned_out, admission);
-        if let Some(tokens) = &self.tokens {
+        if let Some(tokens) = self.tokens.as_ref().filter(|_| !refused.is_empty()) {
+            let by_this = Refused {
+                queue: self.queue.spec.name.clone(),
+                may_be_duplicate: self.queue.settings().refuses_duplicates(),
+                has_token: refused.iter().all(|place| tokens[*place].is_some()),
+            };
+            Box::new(by_this).note_in(cause);
             refusals.extend(refused.into_iter().filter_map(|place| tokens[place]));
         }
         position

@@ -3,16 +3,17 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::transaction::Transaction;
 use super::unsettled::Unsettled;
-use super::{ChannelId, LinkId, Session};
+use super::{ChannelId, LinkId, Session, TransactionId};
 use crate::queue::{Queue, SharedPrefetch};
 use crate::{ChannelPermit, Result};
 
 #[derive(Default)]
 pub(super) struct Channel {
     pub(super) unsettled: Unsettled,
-    pub(super) consumers: u32,
+    pub(super) consumers: Vec<LinkId>,
+    /// How often its number has been closed.
+    pub(super) epoch: u32,
     pub(super) options: Option<Box<Options>>,
 }
 
@@ -22,7 +23,7 @@ pub(super) struct Options {
     pub(super) shared_prefetch: Option<Arc<SharedPrefetch>>,
     /// The consumers under the shared limit, in the order in which they are offered what it frees.
     pub(super) sharers: VecDeque<LinkId>,
-    pub(super) transaction: Option<Transaction>,
+    pub(super) transaction: Option<TransactionId>,
     pub(super) reply_queue: Option<Arc<Queue>>,
     /// The last tag at each check for timeouts, with its time.
     pub(super) checks: VecDeque<(u64, u64)>,
@@ -34,8 +35,8 @@ impl Channel {
     }
 
     #[inline]
-    pub(super) fn transaction(&mut self) -> Option<&mut Transaction> {
-        self.options.as_mut()?.transaction.as_mut()
+    pub(super) fn transaction(&self) -> Option<TransactionId> {
+        self.options.as_ref()?.transaction
     }
 
     pub(super) fn shared_prefetch(&self) -> Option<&Arc<SharedPrefetch>> {

@@ -86,7 +86,7 @@ impl Session {
         (link.consumer, link.shares_prefetch) = (Some(key), shares_prefetch);
         self.deliveries.consumers.insert((channel, tag.clone()), id);
         let channel = self.deliveries.channel(channel);
-        channel.consumers += 1;
+        channel.consumers.push(id);
         if shares_prefetch {
             channel.options().sharers.push_back(id);
         }
@@ -129,21 +129,25 @@ impl Session {
         let known = self.deliveries.channels.len();
         let used = channels.clone().take_while(|channel| usize::from(*channel) < known);
         for channel in used.clone() {
-            self.roll_back(channel).ok();
+            if let Some(id) = self.deliveries.channel(channel).transaction() {
+                self.abort_transaction(id).ok();
+            }
             self.recover(channel, Outcome::Failed);
         }
-        if used.clone().any(|channel| self.deliveries.channel(channel).consumers > 0) {
-            let consumers =
-                self.deliveries.consumers.iter().filter(|((it, _), _)| channels.contains(it));
-            let links: Vec<LinkId> = consumers.map(|(_, link)| *link).collect();
-            links.into_iter().for_each(|link| self.unsubscribe(link));
+        for channel in used.clone() {
+            while let Some(&link) = self.deliveries.channel(channel).consumers.last() {
+                self.unsubscribe(link);
+            }
         }
         self.flush();
-        used.for_each(|channel| *self.deliveries.channel(channel) = Channel::default());
+        for channel in used {
+            let channel = self.deliveries.channel(channel);
+            *channel = Channel { epoch: channel.epoch.wrapping_add(1), ..Channel::default() };
+        }
     }
 
     fn check_may_add_consumer(&mut self, channel: ChannelId, tag: &Arc<str>) -> Result<()> {
-        let count = self.deliveries.channel(channel).consumers.into();
+        let count = self.deliveries.channel(channel).consumers.len() as u64;
         let text = match self.broker.config.limits.consumers_per_channel {
             _ if self.deliveries.consumers.contains_key(&(channel, tag.clone())) => {
                 format!("attempt to reuse consumer tag '{tag}'")

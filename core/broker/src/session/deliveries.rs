@@ -11,6 +11,7 @@ use warren_store::{Position, Store};
 
 use super::channel::Channel;
 use super::inbox::{Notice, Notices};
+use super::transaction::Transactions;
 use super::unsettled::Held;
 use super::{ChannelId, Session};
 use crate::queue::{ConsumerKey, Entry, Lease, Outcome, Queue, Settlement, Stored, memory_bytes};
@@ -70,6 +71,7 @@ pub(super) struct Deliveries {
     pub(super) links: Slab<Link>,
     pub(super) consumers: HashMap<(ChannelId, Arc<str>), LinkId>,
     pub(super) channels: Vec<Channel>,
+    pub(super) transactions: Option<Box<Transactions>>,
     /// What each link has to tell its queue at the next flush.
     staged: Vec<(LinkId, Settlement)>,
     held_bytes: usize,
@@ -115,22 +117,12 @@ impl Session {
         multiple: bool,
         outcome: Outcome,
     ) -> Result<()> {
-        let deliveries = &mut self.deliveries;
-        let unsettled = &mut deliveries.channel(channel).unsettled;
-        if multiple && (tag == 0 || unsettled.contains(tag)) {
-            let last_tag = if tag == 0 { u64::MAX } else { tag };
-            while let Some(held) = deliveries.channel(channel).unsettled.take_first_up_to(last_tag)
-            {
-                deliveries.settle_or_defer(channel, held, outcome);
-            }
-        } else if let Some(held) = unsettled.take(tag) {
-            deliveries.settle_or_defer(channel, held, outcome);
-        } else {
-            return Err(
-                ErrorKind::PreconditionFailed.because(format!("unknown delivery tag {tag}"))
-            );
+        if let Some(id) = self.deliveries.channel(channel).transaction() {
+            return self.settle_in(id, channel, tag, multiple, outcome);
         }
-        Ok(())
+        self.deliveries.take_unsettled(channel, tag, multiple, |deliveries, held| {
+            deliveries.settle(held, outcome);
+        })
     }
 
     /// Requeues all that a channel has not settled, at once even in a transaction.
@@ -209,7 +201,8 @@ impl Deliveries {
         link.consumer = None;
         let name = (link.channel, link.consumer_tag.clone());
         let channel = &mut self.channels[usize::from(link.channel)];
-        channel.consumers -= 1;
+        let at = channel.consumers.iter().rposition(|other| *other == id);
+        channel.consumers.swap_remove(at.expect("a consumer is in its channel's list"));
         if let Some(options) = &mut channel.options {
             options.sharers.retain(|other| *other != id);
             options.reply_queue.take_if(|queue| Arc::ptr_eq(queue, &link.queue));
@@ -264,12 +257,29 @@ impl Deliveries {
         &mut self.staged[at as usize].1
     }
 
+    /// Hands `each` the deliveries that a settlement names.
     #[inline]
-    fn settle_or_defer(&mut self, channel: ChannelId, held: Held, outcome: Outcome) {
-        match self.channel(channel).transaction() {
-            Some(transaction) => transaction.settlements.push((held, outcome)),
-            None => self.settle(held, outcome),
+    pub(super) fn take_unsettled(
+        &mut self,
+        channel: ChannelId,
+        tag: u64,
+        multiple: bool,
+        mut each: impl FnMut(&mut Self, Held),
+    ) -> Result<()> {
+        let unsettled = &mut self.channel(channel).unsettled;
+        if multiple && (tag == 0 || unsettled.contains(tag)) {
+            let last_tag = if tag == 0 { u64::MAX } else { tag };
+            while let Some(held) = self.channel(channel).unsettled.take_first_up_to(last_tag) {
+                each(self, held);
+            }
+        } else if let Some(held) = unsettled.take(tag) {
+            each(self, held);
+        } else {
+            return Err(
+                ErrorKind::PreconditionFailed.because(format!("unknown delivery tag {tag}"))
+            );
         }
+        Ok(())
     }
 
     #[inline]

@@ -31,7 +31,7 @@ use crate::access::{Account, Grant, Right};
 use crate::error::Resource;
 use crate::forwarder::PARKED_QUEUE;
 use crate::queue::{DeleteIf, Queue};
-use crate::routing::Stage;
+use crate::routing::{Refused, Stage};
 use crate::vhost::Vhost;
 use crate::{Broker, ErrorKind, Identity, Result};
 use confirms::Confirms;
@@ -43,11 +43,12 @@ pub(crate) use deliveries::LinkId;
 pub use deliveries::{Delivery, Event};
 pub use inbox::Eviction;
 pub(crate) use inbox::{Inbox, Notice};
-pub use publish::Routing;
+pub use publish::{Refusal, Routing};
 pub use replies::DIRECT_REPLY_TO;
 pub(crate) use replies::is_reply_name;
 pub use timeouts::Overdue;
 use timeouts::Watch;
+pub use transaction::TransactionId;
 
 /// A scope within a session, numbered by the adapter from zero up. It counts its deliveries from
 /// one, and closing it returns those that are unsettled. It needs no opening.
@@ -69,6 +70,7 @@ pub struct Session {
     /// Borrowed from the thread between a publish and the next flush.
     stage: Option<Box<Stage>>,
     has_published: bool,
+    refused: Option<Box<Refused>>,
     /// It has tried to publish during an alarm.
     is_blocked: bool,
     watch: Option<Box<Watch>>,
@@ -104,6 +106,7 @@ impl Broker {
             inbox: Arc::default(),
             stage: None,
             has_published: false,
+            refused: None,
             is_blocked: false,
             watch: None,
             confirms: Confirms::default(),
@@ -190,6 +193,7 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         self.flush();
+        self.abort_all_transactions();
         self.release_channels(0..=ChannelId::MAX);
         self.stop_watching();
         for queue in std::mem::take(&mut self.exclusive_queues).values() {

@@ -9,8 +9,8 @@ use super::{Session, Token};
 use crate::access::Right;
 use crate::error::Resource;
 use crate::queue::Admission;
-use crate::routing::Stage;
-use crate::{ErrorKind, Result};
+use crate::routing::{Refused, Stage};
+use crate::{Error, ErrorKind, Result};
 
 /// Where a published message went.
 #[derive(Debug)]
@@ -19,6 +19,15 @@ pub enum Routing {
     Routed,
     /// To none. It is given back, for protocols that return it, and is still confirmed.
     Unroutable(Message),
+}
+
+/// Why a queue turned a publish away.
+#[derive(Debug)]
+pub struct Refusal {
+    /// Names the queue.
+    pub cause: Error,
+    /// Whether the publish had a token, so that a confirm tells of it too.
+    pub has_token: bool,
 }
 
 impl Session {
@@ -38,6 +47,17 @@ impl Session {
                 Routing::Unroutable(message)
             }
         })
+    }
+
+    /// A refusal among the publishes that were flushed since the last call, of one without a token
+    /// if there was any. It does not wait for the disk.
+    #[inline]
+    pub fn take_refusal(&mut self) -> Option<Refusal> {
+        let Refused { queue, may_be_duplicate, has_token } = *self.refused.take()?;
+        let it = Resource::queue(&self.vhost.name, &queue);
+        let or_else = if may_be_duplicate { ", or already holds its duplicate" } else { "" };
+        let text = format!("the message was rejected: {it} is full{or_else}");
+        Some(Refusal { cause: ErrorKind::PreconditionFailed.because(text), has_token })
     }
 
     /// Whether an alarm is raised, in which case the connection is blocked until it clears. A
@@ -99,6 +119,9 @@ impl Session {
         let position = stage.deliver(&self.broker.services, Admission::Publish);
         self.confirms.logged_at = self.confirms.logged_at.max(position);
         stage.confirms.drain(..).for_each(|confirm| self.confirms.push(position, confirm));
+        if let Some(refused) = stage.refused.take() {
+            refused.note_in(&mut self.refused);
+        }
         self.has_published = true;
         stage.give_back();
     }

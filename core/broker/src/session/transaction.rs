@@ -1,24 +1,42 @@
-//! Transactions: a channel's publishes and settlements, held back and then applied as one change.
+//! Transactions: publishes and settlements, held back and then applied as one change.
+//!
+//! A session may have many at once, each across any of its channels. A transactional channel is
+//! one that always has a transaction of its own.
 
-use std::mem;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use warren_message::Message;
 
+use super::deliveries::Deliveries;
 use super::unsettled::Held;
 use super::{ChannelId, Session};
 use crate::queue::{Admission, Queue, memory_bytes};
 use crate::routing::Stage;
-use crate::{ErrorKind, Outcome, Result};
+use crate::{Error, ErrorKind, Outcome, Result};
 
-/// A transaction is held in memory until its commit.
+/// A session's transactions are held in memory until their commit.
 const MAX_BYTES: usize = 1 << 30;
 
+/// One for each channel.
+const MAX_OPEN: usize = 1 << ChannelId::BITS;
+
+/// Names a transaction of a session. It is never used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TransactionId(u64);
+
 #[derive(Default)]
-pub(super) struct Transaction {
+pub(super) struct Transactions {
+    open: HashMap<TransactionId, Transaction>,
+    begun: u64,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Transaction {
     publishes: Vec<Publish>,
     bytes: usize,
-    pub(super) settlements: Vec<(Held, Outcome)>,
+    settlements: Vec<Deferred>,
 }
 
 struct Publish {
@@ -28,61 +46,134 @@ struct Publish {
     queues: Option<Vec<Arc<Queue>>>,
 }
 
+struct Deferred {
+    /// The channel that it came from, and the epoch that the channel was in.
+    origin: (ChannelId, u32),
+    held: Held,
+    outcome: Outcome,
+}
+
 impl Session {
-    /// Makes a channel transactional, for good.
-    pub fn select_transactions(&mut self, channel: ChannelId) {
-        self.deliveries.channel(channel).options().transaction.get_or_insert_default();
+    /// Starts a transaction. It lasts until its commit or abort, or the end of the session.
+    pub fn begin_transaction(&mut self) -> Result<TransactionId> {
+        let transactions = self.deliveries.transactions();
+        if transactions.open.len() >= MAX_OPEN {
+            let text = format!("reached maximum ({MAX_OPEN}) of open transactions");
+            return Err(ErrorKind::NotAllowed.because(text));
+        }
+        Ok(transactions.begin())
     }
 
-    /// Checks and routes a message now, and publishes it at the commit.
-    pub fn publish_at_commit(
+    /// Checks and routes a message now, and publishes it at the commit. Returns false if it is
+    /// known already that it will reach no queue.
+    pub fn publish_in(
         &mut self,
-        channel: ChannelId,
+        id: TransactionId,
         message: Message,
         mandatory: bool,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         self.check_publish(&message)?;
         let queues = self.stage.as_mut().and_then(|stage| stage.plan(&self.vhost, &message));
-        let transaction = self.transaction(channel)?;
-        transaction.bytes += memory_bytes(&message) + queues.as_deref().map_or(0, size_of_val);
-        if transaction.bytes > MAX_BYTES {
-            let text = format!("the transaction is larger than {MAX_BYTES} bytes");
+        let bytes = memory_bytes(&message) + queues.as_deref().map_or(0, size_of_val);
+        let transactions = self.deliveries.transactions();
+        let transaction = transactions.open.get_mut(&id).ok_or_else(not_open)?;
+        if transactions.bytes + bytes > MAX_BYTES {
+            let text = format!("the open transactions are larger than {MAX_BYTES} bytes");
             return Err(ErrorKind::PreconditionFailed.because(text));
         }
+        transactions.bytes += bytes;
+        transaction.bytes += bytes;
+        let may_route = queues.as_ref().is_none_or(|queues| !queues.is_empty());
         transaction.publishes.push(Publish { message, mandatory, queues });
-        Ok(())
+        Ok(may_route)
     }
 
-    /// Applies all of the transaction or, if a queue has no room, none. Returns once it is on
+    /// [`Self::settle`] at the commit. The deliveries stay with the transaction even if their
+    /// channel closes first.
+    pub fn settle_in(
+        &mut self,
+        id: TransactionId,
+        channel: ChannelId,
+        tag: u64,
+        multiple: bool,
+        outcome: Outcome,
+    ) -> Result<()> {
+        let mut transaction =
+            self.deliveries.transactions().open.remove(&id).ok_or_else(not_open)?;
+        let origin = (channel, self.deliveries.channel(channel).epoch);
+        let taken = self.deliveries.take_unsettled(channel, tag, multiple, |_, held| {
+            transaction.settlements.push(Deferred { origin, held, outcome });
+        });
+        self.deliveries.transactions().open.insert(id, transaction);
+        taken
+    }
+
+    /// Applies all of a transaction or, if a queue has no room, aborts it. Returns once it is on
     /// disk, with the mandatory messages that had no route.
-    pub async fn commit(&mut self, channel: ChannelId) -> Result<Vec<Message>> {
+    pub async fn commit_transaction(&mut self, id: TransactionId) -> Result<Vec<Message>> {
         self.flush();
-        let Transaction { publishes, settlements, .. } = mem::take(self.transaction(channel)?);
+        let Transaction { publishes, settlements, .. } = self.deliveries.transactions().end(id)?;
         let (broker, mut stage) = (self.broker.clone(), Stage::borrow());
         let whole = broker.services.store.atomically();
         let returned = self.route_all(publishes, &mut stage);
         if stage.would_be_refused(true) {
             stage.withdraw();
-            self.transaction(channel)?.settlements = settlements;
+            self.deliveries.restore(settlements);
             return Err(ErrorKind::PreconditionFailed.because("partial tx completion"));
         }
         let published_at = stage.deliver(&broker.services, Admission::Checked);
         stage.give_back();
-        settlements.into_iter().for_each(|(held, outcome)| self.deliveries.settle(held, outcome));
+        settlements.into_iter().for_each(|it| self.deliveries.settle(it.held, it.outcome));
         let settled_at = self.deliveries.flush();
         drop(whole);
         broker.services.store.committed(published_at.max(settled_at)).await?;
         Ok(returned)
     }
 
-    /// Forgets the transaction. What it settled is unsettled again.
-    pub fn roll_back(&mut self, channel: ChannelId) -> Result<()> {
-        let Transaction { settlements, .. } = mem::take(self.transaction(channel)?);
-        self.deliveries
-            .channel(channel)
-            .unsettled
-            .restore(settlements.into_iter().map(|(held, _)| held));
+    /// Forgets a transaction. What it settled is unsettled again, or requeued if its channel has
+    /// closed.
+    pub fn abort_transaction(&mut self, id: TransactionId) -> Result<()> {
+        let Transaction { settlements, .. } = self.deliveries.transactions().end(id)?;
+        self.deliveries.restore(settlements);
         Ok(())
+    }
+
+    /// Makes a channel transactional, for good.
+    pub fn select_transactions(&mut self, channel: ChannelId) {
+        if self.deliveries.channel(channel).transaction().is_none() {
+            self.renew_transaction(channel);
+        }
+    }
+
+    /// [`Self::publish_in`] the transaction of a transactional channel.
+    pub fn publish_at_commit(
+        &mut self,
+        channel: ChannelId,
+        message: Message,
+        mandatory: bool,
+    ) -> Result<()> {
+        let id = self.transaction_of(channel)?;
+        self.publish_in(id, message, mandatory).map(drop)
+    }
+
+    /// Commits the transaction of a transactional channel, and starts its next.
+    pub async fn commit(&mut self, channel: ChannelId) -> Result<Vec<Message>> {
+        let id = self.transaction_of(channel)?;
+        self.renew_transaction(channel);
+        self.commit_transaction(id).await
+    }
+
+    /// Aborts the transaction of a transactional channel, and starts its next.
+    pub fn roll_back(&mut self, channel: ChannelId) -> Result<()> {
+        let id = self.transaction_of(channel)?;
+        self.renew_transaction(channel);
+        self.abort_transaction(id)
+    }
+
+    pub(super) fn abort_all_transactions(&mut self) {
+        let Some(transactions) = &mut self.deliveries.transactions else { return };
+        let settlements = transactions.open.drain().flat_map(|(_, it)| it.settlements).collect();
+        self.deliveries.restore(settlements);
     }
 
     fn route_all(&self, publishes: Vec<Publish>, stage: &mut Stage) -> Vec<Message> {
@@ -105,9 +196,49 @@ impl Session {
         returned
     }
 
-    fn transaction(&mut self, channel: ChannelId) -> Result<&mut Transaction> {
-        let transaction = self.deliveries.channel(channel).transaction();
-        transaction
-            .ok_or_else(|| ErrorKind::PreconditionFailed.because("channel is not transactional"))
+    fn transaction_of(&mut self, channel: ChannelId) -> Result<TransactionId> {
+        let id = self.deliveries.channel(channel).transaction();
+        id.ok_or_else(|| ErrorKind::PreconditionFailed.because("channel is not transactional"))
     }
+
+    fn renew_transaction(&mut self, channel: ChannelId) {
+        let id = self.deliveries.transactions().begin();
+        self.deliveries.channel(channel).options().transaction = Some(id);
+    }
+}
+
+impl Deliveries {
+    fn transactions(&mut self) -> &mut Transactions {
+        self.transactions.get_or_insert_default()
+    }
+
+    fn restore(&mut self, mut settlements: Vec<Deferred>) {
+        settlements.sort_by_key(|it| it.origin);
+        while let Some(origin @ (channel, epoch)) = settlements.last().map(|it| it.origin) {
+            let first = settlements.partition_point(|it| it.origin < origin);
+            let held = settlements.drain(first..).map(|it| it.held);
+            match self.channel(channel) {
+                channel if channel.epoch == epoch => channel.unsettled.restore(held),
+                _ => held.for_each(|held| self.settle(held, Outcome::Failed)),
+            }
+        }
+    }
+}
+
+impl Transactions {
+    fn begin(&mut self) -> TransactionId {
+        self.begun += 1;
+        self.open.insert(TransactionId(self.begun), Transaction::default());
+        TransactionId(self.begun)
+    }
+
+    fn end(&mut self, id: TransactionId) -> Result<Transaction> {
+        let transaction = self.open.remove(&id).ok_or_else(not_open)?;
+        self.bytes -= transaction.bytes;
+        Ok(transaction)
+    }
+}
+
+fn not_open() -> Error {
+    ErrorKind::PreconditionFailed.because("the transaction is not open")
 }

@@ -50,8 +50,9 @@ impl Deduplication {
     /// `None` if the message has no key. A dead letter has none, since it may be its own earlier
     /// self on the way back.
     pub(crate) fn fingerprint(self, message: &Message) -> Option<Fingerprint> {
+        let id = self.by_message_id.then(|| convert::message_id(message)).flatten();
         let key = match self.by_message_id {
-            true => Value::Text(convert::published_properties(message).message_id?),
+            true => Value::Text(id.as_deref()?),
             false => convert::header(message, KEY_HEADER)?,
         };
         let digest = match key {

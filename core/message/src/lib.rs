@@ -3,6 +3,7 @@
 //! A [`Message`] keeps its metadata in the encoding in which it arrived. Delivery over the same
 //! protocol copies those bytes; another protocol asks [`convert`] for its own view.
 
+pub mod amqp10;
 pub mod convert;
 mod message;
 pub mod mqtt;

@@ -40,6 +40,8 @@ pub enum Format {
     Amqp091 = 0,
     /// The properties that an MQTT 5 PUBLISH hands on: see [`crate::mqtt`].
     Mqtt = 1,
+    /// The sections of an AMQP 1.0 message, less its body: see [`crate::amqp10`].
+    Amqp10 = 2,
 }
 
 /// All of a message but its body.
@@ -89,7 +91,7 @@ impl Message {
     /// Reads back what [`Self::as_bytes`] gave, or `None` if it is not a message.
     pub fn from_bytes(stored: &[u8]) -> Option<Self> {
         let header = Header(stored.first_chunk()?);
-        if header.0[FORMAT] > Format::Mqtt as u8 || header.metadata().end > stored.len() {
+        if header.0[FORMAT] > Format::Amqp10 as u8 || header.metadata().end > stored.len() {
             return None;
         }
         let mut bytes = UniqueBytes::with_capacity(stored.len());
@@ -152,7 +154,11 @@ impl Message {
     /// See [`Envelope::format`].
     #[inline]
     pub fn format(&self) -> Format {
-        if self.header().0[FORMAT] == Format::Mqtt as u8 { Format::Mqtt } else { Format::Amqp091 }
+        match self.header().0[FORMAT] {
+            0 => Format::Amqp091,
+            1 => Format::Mqtt,
+            _ => Format::Amqp10,
+        }
     }
 
     /// See [`Envelope::durable`].

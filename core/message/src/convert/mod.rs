@@ -1,10 +1,13 @@
 //! A message's metadata as another protocol sees it.
 
+pub mod amqp10;
 mod mqtt;
 
 use std::borrow::Cow;
 
+pub use self::amqp10::mqtt_payload;
 pub use self::mqtt::mqtt_properties;
+use crate::amqp10::Head;
 use crate::properties::{BCC, CC};
 use crate::table::{Table, TableBuf, Value};
 use crate::wire::cut_short;
@@ -20,6 +23,14 @@ pub fn amqp091_properties(message: &Message) -> Cow<'_, [u8]> {
     if is_as_published(message) { encoded } else { Cow::Owned(amended(message, &encoded)) }
 }
 
+/// The id that the publisher gave, as AMQP 0-9-1 shows it.
+pub fn message_id(message: &Message) -> Option<Cow<'_, [u8]>> {
+    match published(message) {
+        Cow::Borrowed(encoded) => Properties::parse(encoded).ok()?.message_id.map(Cow::from),
+        Cow::Owned(encoded) => Some(Properties::parse(&encoded).ok()?.message_id?.to_vec().into()),
+    }
+}
+
 /// The AMQP 0-9-1 properties that the publisher gave: none, if it used another encoding.
 pub fn published_properties(message: &Message) -> Properties<'_> {
     let encoded = Some(message.metadata()).filter(|_| message.format() == Format::Amqp091);
@@ -32,6 +43,7 @@ pub fn header<'a>(message: &'a Message, name: &str) -> Option<Value<'a>> {
     annotation.or_else(|| match message.format() {
         Format::Amqp091 => published_properties(message).headers?.get(name),
         Format::Mqtt => mqtt::header(message, name),
+        Format::Amqp10 => amqp10::header(message, name),
     })
 }
 
@@ -49,7 +61,10 @@ pub fn extra_keys(message: &Message, blind: bool) -> impl Iterator<Item = &[u8]>
         Value::Array(keys) if name == CC || (blind && name == BCC) => Some(keys.iter()),
         _ => None,
     });
-    lists.flatten().filter_map(|key| if let Value::Text(key) = key { Some(key) } else { None })
+    let text = |key| if let Value::Text(key) = key { Some(key) } else { None };
+    let is_annotated = message.has_extra_keys() && message.format() == Format::Amqp10;
+    let annotated = is_annotated.then(|| Head::of(message).extra_keys());
+    lists.flatten().filter_map(text).chain(annotated.into_iter().flatten())
 }
 
 #[inline]
@@ -57,6 +72,7 @@ fn published(message: &Message) -> Cow<'_, [u8]> {
     match message.format() {
         Format::Amqp091 => Cow::Borrowed(message.metadata()),
         Format::Mqtt => mqtt::to_amqp091(message),
+        Format::Amqp10 => Cow::Owned(amqp10::properties(message)),
     }
 }
 

@@ -12,14 +12,15 @@ const REPLY_TOPIC_HEADER: &[u8] = b"x-reply-to-topic";
 /// Holds correlation data that a `correlation_id` cannot.
 const CORRELATION_HEADER: &[u8] = b"x-correlation-id";
 /// How a STOMP client's `reply-to` names a topic.
-const TOPIC_DESTINATION: &[u8] = b"/topic/";
+pub(super) const TOPIC_DESTINATION: &[u8] = b"/topic/";
 
 /// The MQTT 5 properties of any message, but for its expiry.
 #[inline]
 pub fn mqtt_properties(message: &Message) -> Cow<'_, [u8]> {
     match message.format() {
         Format::Mqtt => Cow::Borrowed(message.metadata()),
-        _ => Cow::Owned(from_amqp091(&super::amqp091_properties(message))),
+        Format::Amqp10 => Cow::Owned(super::amqp10::to_mqtt(message)),
+        Format::Amqp091 => Cow::Owned(from_amqp091(&super::amqp091_properties(message))),
     }
 }
 
@@ -77,9 +78,12 @@ fn convert_to_amqp091(message: &Message) -> Vec<u8> {
     out
 }
 
-/// A client must hang up on a string that is not text, so such a property is left out.
 fn from_amqp091(encoded: &[u8]) -> Vec<u8> {
-    let properties = Properties::parse(encoded).unwrap_or_default();
+    from_properties(&Properties::parse(encoded).unwrap_or_default())
+}
+
+/// A client must hang up on a string that is not text, so such a property is left out.
+pub(super) fn from_properties(properties: &Properties<'_>) -> Vec<u8> {
     let headers = properties.headers.unwrap_or_default();
     let bytes_of = |name| match headers.get(name)? {
         Value::Text(bytes) | Value::Bytes(bytes) if bytes.len() <= u16::MAX.into() => Some(bytes),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use slab::Slab;
+use smallvec::SmallVec;
 
 use super::{Binding, BindingSet};
 
@@ -48,10 +49,12 @@ pub(super) struct Trie {
     hasher: RandomState,
 }
 
+/// A match is bound by cache misses, so a node with a word of usual length is one cache line.
 #[derive(Default)]
+#[repr(align(64))]
 struct Node {
     parent: u32,
-    word: Box<[u8]>,
+    word: SmallVec<[u8; 16]>,
     /// Whether `word` is `#`, so that the node also takes any further word itself.
     repeats: bool,
     literal_children: u32,
@@ -155,7 +158,8 @@ impl Trie {
 
     #[inline]
     fn literal_child(&self, parent: u32, word: &[u8]) -> Option<u32> {
-        let is_it = |at: &u32| self.node(*at).parent == parent && *self.node(*at).word == *word;
+        let is_it =
+            |at: &u32| self.node(*at).parent == parent && self.node(*at).word.iter().eq(word);
         self.edges.find(self.hasher.hash_one((parent, word)), is_it).copied()
     }
 

@@ -50,6 +50,8 @@ struct State {
     indexed: u64,
     /// Someone waits for the open batch.
     urgent: bool,
+    /// The writer has stopped looking for records that nobody waits for.
+    is_asleep: bool,
     atomic_sections: usize,
     waiting_for_taken: Wakers,
     waiting_for_open: Wakers,
@@ -85,7 +87,7 @@ impl Log {
         let before = state.open.len();
         write(&mut state.open);
         let after = state.open.len();
-        if before == 0 || (before < LINGER_BYTES && after >= LINGER_BYTES) {
+        if mem::take(&mut state.is_asleep) || (before < LINGER_BYTES && after >= LINGER_BYTES) {
             self.has_work.notify_one();
         }
         if after > CONGESTED_BYTES {
@@ -158,17 +160,23 @@ impl Log {
     fn take(&self, spent: &mut Batch) -> bool {
         spent.clear(4 * CONGESTED_BYTES);
         let mut state = self.state.lock();
-        while state.open.is_empty() {
-            if state.closing {
+        loop {
+            // A busy writer looks by itself, so that a batch costs one wake and not two.
+            let deadline = Instant::now() + LINGER;
+            self.has_work.wait_while_until(&mut state, |state| !state.is_due(), deadline);
+            if !state.open.is_empty() {
+                break;
+            } else if state.closing {
                 return false;
             }
-            if self.has_work.wait_for(&mut state, IDLE).timed_out() && state.open.is_empty() {
-                state.open.clear(0);
-                spent.clear(0);
+            state.is_asleep = true;
+            while state.is_asleep && !state.closing {
+                if self.has_work.wait_for(&mut state, IDLE).timed_out() && state.open.is_empty() {
+                    state.open.clear(0);
+                    spent.clear(0);
+                }
             }
         }
-        let deadline = Instant::now() + LINGER;
-        self.has_work.wait_while_until(&mut state, |state| !state.is_due(), deadline);
         state.urgent = true;
         self.has_work.wait_while(&mut state, |state| state.atomic_sections > 0);
 

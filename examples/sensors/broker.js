@@ -16,6 +16,7 @@ export const WARREN_BIN = process.env.WARREN_BIN || beside("../../target/release
  * @property {string} amqp
  * @property {string} mqtt
  * @property {string} webStomp
+ * @property {string} webMqtt
  * @property {Promise<string>} exited Resolves to the reason.
  * @property {() => Promise<void>} stop Also deletes the data.
  */
@@ -51,8 +52,8 @@ export async function startWarren() {
     if (protocol) listeners[protocol] = address;
     if (line === "warren is ready") {
       child.stdout.resume();
-      const { amqp, mqtt, "http/web-stomp": webStomp } = listeners;
-      return { amqp, mqtt, webStomp, exited, stop };
+      const { amqp, mqtt, "http/web-stomp": webStomp, "http/web-mqtt": webMqtt } = listeners;
+      return { amqp, mqtt, webStomp, webMqtt, exited, stop };
     }
   }
   await stop();

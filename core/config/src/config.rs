@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::environment::node_name;
 use crate::{
     Access, Alarms, Amqp, DefaultPolicy, MIB, Mqtt, NodeLimits, Queues, Stomp, VhostDefault,
-    WebStomp,
+    WebMqtt, WebStomp,
 };
 
 /// Every setting of a node. Its `Debug` output holds no password.
@@ -58,6 +58,8 @@ pub struct Config {
     pub amqp: Amqp,
     /// MQTT.
     pub mqtt: Mqtt,
+    /// MQTT over WebSocket.
+    pub web_mqtt: WebMqtt,
     /// STOMP.
     pub stomp: Stomp,
     /// STOMP over WebSocket.
@@ -116,6 +118,7 @@ impl Default for Config {
             storage: Storage::default(),
             amqp: Amqp::default(),
             mqtt: Mqtt::default(),
+            web_mqtt: WebMqtt::default(),
             stomp: Stomp::default(),
             web_stomp: WebStomp::default(),
         }

@@ -37,7 +37,7 @@ pub use keys::key_reference;
 pub use limits::{Limits, NodeLimits, VhostDefault};
 pub use listen::{Listen, ListenAddress, Listeners, TcpOptions};
 pub use policy::{ApplyTo, DefaultPolicy, Policy};
-pub use protocols::{Amqp, Mqtt, Stomp, WebStomp};
+pub use protocols::{Amqp, Mqtt, Stomp, WebMqtt, WebStomp};
 pub use queues::{QueueType, Queues};
 pub use units::parse_bytes;
 

@@ -37,6 +37,17 @@ pub struct Mqtt {
     pub max_packet_size_authenticated: usize,
 }
 
+/// Settings of MQTT over WebSocket.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WebMqtt {
+    /// Where and how to listen.
+    pub listen: Listen,
+    /// The HTTP path of the WebSocket.
+    pub path: String,
+    /// The allow-list of web origins; empty if none was configured.
+    pub allow_origins: Vec<String>,
+}
+
 /// STOMP settings.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Stomp {
@@ -85,6 +96,12 @@ impl Default for Mqtt {
             max_packet_size_unauthenticated: 64 * KIB,
             max_packet_size_authenticated: 16 * MIB,
         }
+    }
+}
+
+impl Default for WebMqtt {
+    fn default() -> Self {
+        Self { listen: Listen::default(), path: "/ws".into(), allow_origins: Vec::new() }
     }
 }
 

@@ -11,6 +11,7 @@ class Addresses(NamedTuple):
     mqtt: Address | None
     stomp: Address | None
     web_stomp: Address | None
+    web_mqtt: Address | None
 
 
 def parse_address(text):

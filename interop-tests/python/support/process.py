@@ -19,6 +19,8 @@ mqtt.listeners.tcp.1 = 127.0.0.1:0
 stomp.listeners.tcp.1 = 127.0.0.1:0
 web_stomp.tcp.ip = 127.0.0.1
 web_stomp.tcp.port = 0
+web_mqtt.tcp.ip = 127.0.0.1
+web_mqtt.tcp.port = 0
 """
 
 
@@ -93,7 +95,7 @@ class Warren:
 
     @property
     def addresses(self):
-        names = ("amqp", "mqtt", "stomp", "http/web-stomp")
+        names = ("amqp", "mqtt", "stomp", "http/web-stomp", "http/web-mqtt")
         return Addresses(*(self.listeners.get(name) for name in names))
 
     def _boot(self):

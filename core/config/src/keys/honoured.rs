@@ -132,6 +132,11 @@ pub(super) const KEYS: &[Key] = &[
     key!("mqtt.max_packet_size_authenticated", "16MB", "Largest packet after login",
         |c, s| c.mqtt.max_packet_size_authenticated = s.size(1..=usize::MAX)?),
 
+    key!("web_mqtt.ws_path", "/ws", "Path of the WebSocket",
+        |c, s| c.web_mqtt.path = http_path(s)?),
+    key!("web_mqtt.allow_origins.*", "", "Allow-list of web origins, such as `https://app.example.com` (warren's own key)",
+        |c, s| c.web_mqtt.allow_origins.push(s.name()?)),
+
     key!("stomp.default_vhost", "/", "Vhost of a client that names none",
         |c, s| c.stomp.default_vhost = s.name()?),
     together("stomp.default_user stomp.default_pass", "", "Login of a client with no credentials",

@@ -15,8 +15,10 @@ pub(super) const KEYS: &[Key] = &[
     together("web_stomp.tcp.ip web_stomp.tcp.port web_stomp.port web_stomp.tcp.listener", "15674",
         "WebSocket listener; the last key takes `IP:PORT` or `none`",
         |c, group| web_plain(c, group, 15674)),
+    together("web_mqtt.tcp.ip web_mqtt.tcp.port web_mqtt.tcp.listener", "15675", "The same for MQTT",
+        |c, group| web_plain(c, group, 15675)),
 
-    key!("tcp_listen_options.backlog mqtt.tcp_listen_options.backlog stomp.tcp_listen_options.backlog web_stomp.tcp.backlog", "",
+    key!("tcp_listen_options.backlog mqtt.tcp_listen_options.backlog stomp.tcp_listen_options.backlog web_mqtt.tcp.backlog web_stomp.tcp.backlog", "",
         "Connections waiting to be accepted",
         |c, s| section(c, s).tcp.backlog = Some(s.integer(0..=i32::MAX as u32)?)),
     key!("tcp_listen_options.nodelay mqtt.tcp_listen_options.nodelay stomp.tcp_listen_options.nodelay", "true", "`TCP_NODELAY`",
@@ -33,6 +35,7 @@ pub(super) const KEYS: &[Key] = &[
 pub(super) fn section<'a>(config: &'a mut Config, setting: &Setting) -> &'a mut Listen {
     match setting.key.split('.').next() {
         Some("mqtt") => &mut config.mqtt.listen,
+        Some("web_mqtt") => &mut config.web_mqtt.listen,
         Some("stomp") => &mut config.stomp.listen,
         Some("web_stomp") => &mut config.web_stomp.listen,
         _ => &mut config.amqp.listen,

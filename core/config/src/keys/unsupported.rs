@@ -7,7 +7,7 @@ use super::{Effect, Key, Severity};
 pub(super) const REFUSED: &[Key] = &[
     refuse("warren has no TLS", &["none"],
         "listeners.ssl listeners.ssl.* mqtt.listeners.ssl mqtt.listeners.ssl.*
-         stomp.listeners.ssl stomp.listeners.ssl.* web_stomp.ssl.port web_stomp.ssl.listener"),
+         stomp.listeners.ssl stomp.listeners.ssl.* web_mqtt.ssl.port web_stomp.ssl.port web_mqtt.ssl.listener web_stomp.ssl.listener"),
     refuse("warren logs clients in by their protocol's credentials only", &["false"],
         "mqtt.ssl_cert_login stomp.ssl_cert_login web_stomp.use_http_auth"),
     refuse("warren has the internal backend only", &["internal", "rabbit_auth_backend_internal"],
@@ -15,11 +15,11 @@ pub(super) const REFUSED: &[Key] = &[
     refuse("warren has no rules for passwords", &["rabbit_credential_validator_accept_everything"],
         "credential_validator.**"),
     refuse("warren does not speak the PROXY protocol", &["false"],
-        "proxy_protocol mqtt.proxy_protocol stomp.proxy_protocol web_stomp.proxy_protocol"),
+        "proxy_protocol mqtt.proxy_protocol stomp.proxy_protocol web_mqtt.proxy_protocol web_stomp.proxy_protocol"),
     refuse("warren does not form clusters", &["classic_config", "classic", "rabbit_peer_discovery_classic_config"],
         "cluster_formation.peer_discovery_backend cluster_formation.classic_config.nodes.*"),
     refuse("MQTT sessions use classic queues", &["classic", "rabbit_classic_queue"], "mqtt.durable_queue_type"),
-    refuse("warren does not enforce this limit", &["infinity"], "ranch_connection_max web_stomp.max_connections"),
+    refuse("warren does not enforce this limit", &["infinity"], "ranch_connection_max web_mqtt.max_connections web_stomp.max_connections"),
     refuse("warren does not detect a reset", &["false"], "prevent_startup_if_node_was_reset"),
     refuse("STOMP topics always use amq.topic", &["amq.topic"], "stomp.default_topic_exchange"),
     refuse("a STOMP NACK requeues by default", &["true"], "stomp.default_nack_requeue"),
@@ -31,26 +31,26 @@ pub(super) const IGNORED: &[Key] = &[
         "erlang.** distribution.** distributed_cookie nodename net_ticktime sysmon_handler.** hipe_compile
          background_gc_enabled background_gc_target_interval socket_writer.gc_threshold delegate_count
          default_worker_pool_size num_acceptors.* mqtt.num_acceptors.* stomp.num_acceptors.*
-         web_stomp.num_acceptors.* web_stomp.cowboy_opts.* mqtt.mailbox_soft_limit metadata_store.**
+         web_mqtt.num_acceptors.* web_stomp.num_acceptors.* web_mqtt.cowboy_opts.* web_stomp.cowboy_opts.* mqtt.mailbox_soft_limit metadata_store.**
          mnesia_table_loading_retry_timeout mnesia_table_loading_retry_limit message_store_shutdown_timeout
          queue_index_embed_msgs_below classic_queue.default_version vhost_restart_strategy
-         credentials_obfuscation.** deprecated_features.permit.* initial_frame_max"),
+         credentials_obfuscation.** deprecated_features.permit.* initial_frame_max web_mqtt.use_file_handle_cache"),
     warn("warren does not set this socket option", &["none"],
         "tcp_listen_options tcp_listen_options.** mqtt.tcp_listen_options mqtt.tcp_listen_options.**
-         stomp.tcp_listen_options stomp.tcp_listen_options.** web_stomp.ws_opts.*"),
+         stomp.tcp_listen_options stomp.tcp_listen_options.** web_mqtt.ws_opts.* web_stomp.ws_opts.*"),
     warn("warren measures and frees memory in its own way", &[],
         "vm_memory_high_watermark_paging_ratio vm_memory_calculation_strategy memory_monitor_interval"),
     warn("events are published in AMQP 0-9-1 form", &["amqp_0_9_1"], "event_exchange.protocol"),
     warn("warren always logs to the console", &["true"], "log.console"),
     warn("warren logs plain text to the console, at one level", &["false"], "log.**"),
     warn("warren does not have this plugin", &[],
-        "management.** management_agent.** http_dispatch.** prometheus.** stream.** web_mqtt.** shovel.**
+        "management.** management_agent.** http_dispatch.** prometheus.** stream.** shovel.**
          federation.** tracing.** trust_store.** aws.** auth_cache.** auth_http.**
          auth_ldap.** auth_oauth2.** collect_statistics collect_statistics_interval"),
     warn("it only matters with TLS", &["none"],
         "ssl_options ssl_options.** ssl_handshake_timeout ssl_allow_poodle_attack ssl_cert_login_from
          ssl_cert_login_san_type ssl_cert_login_san_index mqtt.ssl_cert_client_id_from
-         mqtt.ssl_cert_login_san_type mqtt.ssl_cert_login_san_index web_stomp.ssl.**
+         mqtt.ssl_cert_login_san_type mqtt.ssl_cert_login_san_index web_mqtt.ssl.** web_stomp.ssl.**
          definitions.tls.** definitions.https.url"),
     warn("it only matters in a cluster", &[],
         "cluster_formation.** cluster_partition_handling cluster_partition_handling.** cluster_keepalive_interval

@@ -2,11 +2,22 @@
 
 import pytest
 
-from support.amqp import Consumer, bound_queue, channel_to, drain, fails_precondition, send
+from support.amqp import (
+    Consumer,
+    bound_queue,
+    channel_to,
+    closes_channel,
+    drain,
+    fails_precondition,
+    get,
+    send,
+)
+from support.amqp import connect as connect_to
 from support.raw_amqp import RawAmqp
 from support.topology import declare, x
 from support.waiting import eventually
 
+EVENTS = "amq.rabbitmq.event"
 KEYS = [str(number) for number in range(200)]
 
 
@@ -211,7 +222,7 @@ def test_a_wrong_binding_is_refused(channel, new, kind, key, complaint):
 def await_event(connect):
     """Skips to the next event with this key and these headers."""
     channel = connect().channel()
-    events = Consumer(channel, bound_queue(channel, "amq.rabbitmq.event", "#"), auto_ack=True)
+    events = Consumer(channel, bound_queue(channel, EVENTS, "#"), auto_ack=True)
 
     def is_next(key, headers):
         event = events.next()
@@ -264,3 +275,167 @@ def test_administration_is_told_in_events(await_event, ctl, tenant):
     await_event("permission.created", user=tenant, vhost=tenant, read=".*")
     ctl("set_policy", "-p", tenant, "short", "a", '{"max-length":1}')
     await_event("policy.set", name="short", vhost=tenant, definition={"max-length": 1})
+
+
+def test_limits_tags_and_the_rest_of_administration_are_told_too(await_event, ctl, broker, tenant):
+    def causes(key, command, **headers):
+        ctl(*command.split())
+        await_event(key, user_who_performed_action="rmq-cli", **headers)
+
+    with connect_to(broker, tenant, tenant, tenant) as connection:
+        declare(connection.channel(), "q")
+    here, limit = f"-p {tenant}", {"max-connections": 5}
+    policy, limits = '{"max-length":1}', '{"max-connections":5}'
+    causes("queue.policy.updated", f"set_policy {here} p q {policy}", name="q", pattern="q")
+    causes("queue.policy.cleared", f"clear_policy {here} p", name="q", vhost=tenant)
+    await_event("policy.cleared", name="p", vhost=tenant)
+    causes("parameter.set", f"set_operator_policy {here} o q {policy}", name="o")
+    causes("operator.policy.cleared", f"clear_operator_policy {here} o", name="o")
+    causes("vhost.limits.set", f"set_vhost_limits {here} {limits}", vhost=tenant, **limit)
+    causes("vhost.limits.cleared", f"clear_vhost_limits {here}", vhost=tenant)
+    causes("user.limits.set", f"set_user_limits {tenant} {limits}", username=tenant, **limit)
+    causes("user.tags.set", f"set_user_tags {tenant} monitoring", tags=["monitoring"])
+    causes("topic.permission.created", f"set_topic_permissions {here} {tenant} t w r", read="r")
+    causes("topic.permission.deleted", f"clear_topic_permissions {here} {tenant}", user=tenant)
+
+
+def test_a_consumer_ends_with_its_queue_and_a_channel_with_its_connection(await_event, broker, new):
+    doomed, kept = new.queue(), new.queue(max_length=1)
+    with RawAmqp(broker) as client:
+        port = client.open().sock.getsockname()[1]
+        connection = await_event("connection.created", peer_port=port).headers["pid"]
+        pid = await_event("channel.created", connection=connection).headers["pid"]
+    await_event("channel.closed", pid=pid, consumer_count=0)
+    await_event("connection.closed", pid=connection)
+    with connect_to(broker) as connection:
+        channel = connection.channel()
+        for queue in (doomed, kept):
+            Consumer(channel, queue)
+        channel.queue_delete(doomed)
+        await_event("consumer.deleted", queue=doomed)
+    await_event("consumer.deleted", queue=kept)
+
+
+def test_arguments_are_shown_as_erlang_terms(await_event, channel):
+    arguments = {"x-queue-type": "classic", "nested": {"flags": [True]}}
+    queue = channel.queue_declare("", exclusive=True, arguments=arguments).method.queue
+    assert sorted(await_event("queue.created", name=queue).headers["arguments"]) == [
+        '{<<"nested">>,table,[{<<"flags">>,array,[{bool,true}]}]}',
+        '{<<"x-queue-type">>,longstr,<<"classic">>}',
+    ]
+
+
+@pytest.mark.warren_only
+def test_a_long_text_cannot_make_an_event_outgrow_a_frame(await_event, channel):
+    arguments = {"long": "a" * 100_000, "x-queue-type": "classic"}
+    queue = channel.queue_declare("", exclusive=True, arguments=arguments).method.queue
+    assert len(await_event("queue.created", name=queue).headers["arguments"]) == 1
+
+
+def test_every_protocols_connections_are_told_of(await_event, mqtt, stomp):
+    mqtt()
+    await_event("connection.created", protocol="{'MQTT',{3,1,1}}", user="guest")
+    stomp()
+    await_event("connection.created", protocol="{'STOMP',\"1.2\"}", user="guest")
+
+
+def keys_in(channel, queue):
+    return [event.method.routing_key for event in iter(lambda: get(channel, queue), None)]
+
+
+def with_plugins(warren, *names):
+    file = warren.config_file.with_name("enabled_plugins")
+    file.write_text(f"[{','.join(names)}].")
+    warren.environment["RABBITMQ_ENABLED_PLUGINS_FILE"] = file
+    return warren
+
+
+def test_the_end_of_a_connection_older_than_the_binding_is_told(warren):
+    with channel_to(warren.start()) as channel:
+        with RawAmqp(warren.addresses) as client:
+            ends = client.open().sock.getsockname(), client.sock.getpeername()
+            events = Consumer(channel, bound_queue(channel, EVENTS, "connection.*"))
+        assert events.next().headers["name"] == " -> ".join(f"{ip}:{port}" for ip, port in ends)
+
+
+def test_alarms_are_events(warren):
+    with channel_to(warren.start()) as channel:
+        events = Consumer(channel, bound_queue(channel, EVENTS, "alarm.*"))
+        for watermark, key in [("0", "alarm.set"), ("0.6", "alarm.cleared")]:
+            warren.ctl("set_vm_memory_high_watermark", watermark)
+            event = events.next()
+            assert (event.method.routing_key, event.headers["source"]) == (key, "memory")
+
+
+def test_a_binding_for_events_survives_a_restart_which_is_no_event(warren, restart):
+    with channel_to(warren) as channel:
+        declare(channel, "audit")
+        for key in ("queue.*", "binding.*", "exchange.*"):
+            channel.queue_bind("audit", EVENTS, key)
+        channel.queue_bind("audit", "amq.topic", "restored.after.the.others")
+        channel.queue_purge("audit")
+    restart()
+    with channel_to(warren) as channel:
+        declare(channel, "new")
+        assert keys_in(channel, "audit") == ["queue.created"]
+
+
+def test_events_are_for_administrators_until_the_plugin_is_enabled(warren):
+    warren.start().ctl("add_user", "app", "app")
+    warren.ctl("set_permissions", "app", ".*", ".*", ".*")
+    refusal = (
+        f"ACCESS_REFUSED - read access to exchange '{EVENTS}' in vhost '/' refused for user 'app': "
+        "it is for administrators unless enabled_plugins lists rabbitmq_event_exchange"
+    )
+    with channel_to(warren, "app", "app") as channel, closes_channel(403, refusal):
+        bound_queue(channel, EVENTS, "#")
+    with channel_to(warren, "app", "app") as channel, closes_channel(403, refusal):
+        channel.exchange_bind("amq.fanout", EVENTS, "#")
+    with_plugins(warren, "rabbitmq_event_exchange").restart()
+    with channel_to(warren, "app", "app") as channel:
+        queue = bound_queue(channel, EVENTS, "queue.*")
+        declare(channel, "new")
+        assert keys_in(channel, queue) == ["queue.created"]
+
+
+def test_a_policy_cannot_send_events_elsewhere(warren):
+    warren.start().ctl("set_policy", "rest", ".*", '{"alternate-exchange":"amq.fanout"}')
+    with channel_to(warren) as channel:
+        rest = bound_queue(channel, "amq.fanout")
+        bound_queue(channel, EVENTS, "alarm.*")
+        declare(channel, "new")
+        assert keys_in(channel, rest) == []
+
+
+def test_bindings_for_events_go_when_the_plugin_is_switched_off(warren):
+    with channel_to(warren.start()) as channel:
+        declare(channel, "audit")
+        channel.queue_bind("audit", EVENTS, "queue.*")
+    with_plugins(warren).restart()
+    with channel_to(warren) as channel:
+        channel.queue_delete("audit")
+        with closes_channel(404, f"NOT_FOUND - no exchange '{EVENTS}' in vhost '/'"):
+            bound_queue(channel, EVENTS)
+    with channel_to(with_plugins(warren, "rabbitmq_event_exchange").restart()) as channel:
+        assert keys_in(channel, bound_queue(channel, EVENTS, "queue.*")) == []
+
+
+def test_events_can_have_a_vhost_of_their_own(warren):
+    warren.configure("event_exchange.vhost = audit").start()
+    warren.ctl("set_permissions", "-p", "audit", "guest", ".*", ".*", ".*")
+    with channel_to(warren, "guest", "guest", "audit") as audit, channel_to(warren) as channel:
+        queue = bound_queue(audit, EVENTS, "queue.*")
+        declare(channel, "new")
+        assert get(audit, queue).headers["vhost"] == "/"
+        with closes_channel(404, f"NOT_FOUND - no exchange '{EVENTS}' in vhost '/'"):
+            bound_queue(channel, EVENTS)
+
+
+def test_a_type_that_is_switched_off_cannot_be_declared(warren):
+    with_plugins(warren).configure("exchange_types.local_random.enabled = false").start()
+    for kind, complaint in [
+        ("x-local-random", "x-local-random exchange is disabled by configuration"),
+        ("x-random", "unknown exchange type 'x-random'"),
+    ]:
+        with channel_to(warren) as channel, fails_precondition(complaint):
+            channel.exchange_declare("new", kind)

@@ -37,7 +37,7 @@ impl Channels {
         self.by_id.len()
     }
 
-    pub(crate) fn open(&mut self, number: u16, permit: ChannelPermit) {
+    pub(crate) fn open(&mut self, number: u16, permit: ChannelPermit) -> ChannelId {
         let entry = self.by_id.vacant_entry();
         let id = entry.key() as ChannelId;
         self.ids.insert(number, id);
@@ -50,6 +50,7 @@ impl Channels {
             last_declared_queue: None,
             _permit: permit,
         });
+        id
     }
 
     pub(crate) fn remove(&mut self, number: u16) {

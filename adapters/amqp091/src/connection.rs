@@ -256,8 +256,9 @@ impl Client {
                 "number of channels opened ({open}) has reached the negotiated channel_max ({max})"
             )));
         }
-        if let Some(session) = &connection.session {
-            self.channels.open(number, session.admit_channel()?);
+        if let Some(session) = &mut connection.session {
+            let id = self.channels.open(number, session.admit_channel()?);
+            connection.chronicle.channel_opened(session, id, number);
             Reply::ChannelOpenOk.put(&mut connection.output, number);
         }
         Ok(())

@@ -95,6 +95,8 @@ impl Client {
                 self.terms.wants_cancel_notices =
                     has_capability(properties, "consumer_cancel_notify");
                 self.terms.wants_blocked_notices = has_capability(properties, "connection.blocked");
+                connection.chronicle.note_protocol("{0,9,1}", Some(mechanism));
+                connection.chronicle.note_client(properties);
                 self.phase = Phase::TuneOk(log_in(mechanism, response, connection).await?);
                 let offer = &connection.broker.config().amqp;
                 let (channel_max, frame_max, heartbeat_seconds) =
@@ -115,6 +117,9 @@ impl Client {
                 self.terms.channel_max = channel_max.try_into().unwrap_or(u16::MAX);
                 self.terms.frame_max = largest_frame.min(frame_max as usize);
                 self.phase = Phase::Open(identity.clone());
+                connection.chronicle.note_term("channel_max", self.terms.channel_max.into());
+                connection.chronicle.note_term("frame_max", frame_max);
+                connection.chronicle.note_term("timeout", heartbeat_seconds.into());
                 connection.set_heartbeat(heartbeat(heartbeat_seconds));
             }
             (Method::ConnectionOpen { vhost }, Phase::Open(identity)) => {

@@ -50,6 +50,7 @@ async fn admit(
     }
     let (vhost, credentials) = read_login(connect, settings)
         .map_err(|why| refuse(BadUserNamePassword, why, connection))?;
+    connection.chronicle.note_protocol("{'MQTT',{3,1,1}}", None);
     let identity = connection.authenticate(credentials).await.map_err(|_| BadUserNamePassword)?;
     let entered = async {
         let session = connection.open_session(identity, vhost).await?;

@@ -62,6 +62,7 @@ pub(crate) async fn connect(
     let headers = version.read(headers);
     let intervals = Intervals::agree(headers.text("heart-beat").as_deref().unwrap_or("0,0"))
         .ok_or_else(|| refusal("'heart-beat' must be two numbers with a comma between"))?;
+    connection.chronicle.note_protocol(&format!("{{'STOMP',{:?}}}", version.name()), None);
     let identity = log_in(headers, connection).await?;
     let vhost = headers.text("host");
     let vhost = vhost.unwrap_or_else(|| connection.broker.config().stomp.default_vhost.clone());

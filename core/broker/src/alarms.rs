@@ -91,7 +91,9 @@ impl Broker {
             ("memory", &mut *is_low_on_memory, used > watermark, used, watermark),
             ("disk", &mut *is_low_on_disk, free < least || store.is_low_on_disk(), free, least),
         ];
+        let mut changes = Vec::new();
         for (resource, was_low, is_low, bytes, limit) in checks {
+            changes.extend((*was_low != is_low).then_some((resource, is_low)));
             match (std::mem::replace(was_low, is_low), is_low) {
                 (false, true) => {
                     tracing::warn!(bytes, limit, "{resource} alarm: publishers are blocked")
@@ -102,6 +104,10 @@ impl Broker {
         }
         self.alarms.gate.set_closed(*is_low_on_memory || *is_low_on_disk);
         drop(state);
+        for (source, is_low) in changes {
+            let key = if is_low { "alarm.set" } else { "alarm.cleared" };
+            self.announce(key, |it| it.text("source", source).text("node", &self.config.node_name));
+        }
         if used > watermark {
             self.services.cache.shrink_to(0);
         }

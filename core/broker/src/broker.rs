@@ -15,6 +15,7 @@ use crate::access::Access;
 use crate::alarms::Alarms;
 use crate::cache::Cache;
 use crate::drops::Drops;
+use crate::events::Events;
 use crate::journal::Journal;
 use crate::limits::Counter;
 use crate::metadata::Metadata;
@@ -34,6 +35,7 @@ pub struct Broker {
     pub(crate) connections: Counter,
     pub(crate) channels: Counter,
     pub(crate) alarms: Alarms,
+    pub(crate) events: Events,
     pub(crate) housekeeper: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -100,6 +102,7 @@ impl Broker {
             connections: Counter::default(),
             channels: Counter::default(),
             alarms: Alarms::new(config.alarms.clone()),
+            events: Events::new(&config),
             housekeeper: Mutex::default(),
             config,
         };
@@ -111,6 +114,7 @@ impl Broker {
             None if is_new => broker.create_defaults().map_err(OpenError::Defaults)?,
             None => {}
         }
+        broker.create_event_vhost().map_err(OpenError::Defaults)?;
         broker.check_alarms();
         Ok(Arc::new(broker))
     }

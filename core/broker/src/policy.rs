@@ -128,7 +128,8 @@ fn check_definition(definition: Table<'_>, is_operator: bool) -> Result<(), Stri
     arguments::check_retry(settings.as_table()).map_err(|(_, reason)| reason)
 }
 
-fn erlang(value: Value<'_>) -> String {
+/// The value as Erlang prints it.
+pub(crate) fn erlang(value: Value<'_>) -> String {
     match value {
         Value::Text(_) => format!("<<\"{value}\">>"),
         _ => value.to_string(),

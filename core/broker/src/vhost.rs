@@ -35,8 +35,9 @@ pub(crate) struct Rules {
 }
 
 impl Vhost {
-    pub(crate) fn new(name: Arc<str>) -> Self {
-        let exchanges = Exchange::built_in().map(|it| (it.spec.name.clone(), Arc::new(it)));
+    pub(crate) fn new(name: Arc<str>, has_events: bool) -> Self {
+        let exchanges =
+            Exchange::built_in(has_events).map(|it| (it.spec.name.clone(), Arc::new(it)));
         let exchanges = RwLock::new(exchanges.collect());
         Self {
             name,

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warren_broker::{Broker, Credentials, Identity, Result, Session};
+use warren_broker::{Broker, Chronicle, Credentials, Identity, Result, Session};
 
 use crate::timers::Timers;
 use crate::{Heartbeat, Output, Peer};
@@ -20,6 +20,8 @@ pub struct Connection {
     pub session: Option<Session>,
     /// What waits to be sent.
     pub output: Output,
+    /// What the event exchange is told of it.
+    pub chronicle: Chronicle,
     pub(crate) timers: Timers,
     pub(crate) is_closed: bool,
 }
@@ -28,6 +30,7 @@ impl Connection {
     /// Checks a login, and logs a refusal.
     pub async fn authenticate(&self, credentials: Credentials<'_>) -> Result<Identity> {
         let identity = self.broker.authenticate(credentials, self.peer.locality).await;
+        self.chronicle.logged_in(credentials, &identity);
         identity.inspect_err(|error| self.log_fault(format_args!("login refused: {error}")))
     }
 
@@ -35,6 +38,7 @@ impl Connection {
     pub async fn open_session(&mut self, identity: Identity, vhost: &str) -> Result<&mut Session> {
         let session = self.broker.open_session(identity, vhost).await?;
         tracing::debug!(peer = %self.peer.address, user = ?session.user(), ?vhost, "logged in");
+        self.chronicle.opened(&session);
         self.timers.set_deadline(None);
         Ok(self.session.insert(session))
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::io::ReadBuf;
 use tokio::time::{Sleep, sleep_until, timeout};
-use warren_broker::{Event, Outcome};
+use warren_broker::{Chronicle, Event, Outcome};
 
 use crate::input::Input;
 use crate::shutdown::Member;
@@ -38,7 +38,9 @@ pub fn drive<P: Protocol>(accepted: Accepted, protocol: P) -> Serving {
     let Accepted { broker, transport, peer, at, member } = accepted;
     let timers = Timers::new(at, broker.config().handshake_timeout);
     let output = Output::new(transport.is_framed());
-    let connection = Connection { broker, peer, session: None, output, timers, is_closed: false };
+    let chronicle = Chronicle::default();
+    let connection =
+        Connection { broker, peer, session: None, output, chronicle, timers, is_closed: false };
     let (input, flags) = (Input::default(), Flags::default());
     let mut driver =
         Driver { protocol, connection, transport, input, member, reply_bytes: 0, flags };
@@ -111,6 +113,8 @@ impl<P: Protocol> Driver<P> {
         timer: Pin<&mut Sleep>,
         request: &mut Option<P::Request>,
     ) -> Step {
+        let Connection { broker, peer, session, chronicle, .. } = &mut self.connection;
+        chronicle.follow(broker, session.as_ref(), peer.address, || self.transport.local_address());
         if self.connection.is_closed || self.member.poll_shutdown(context.waker()).is_ready() {
             return Break(CloseReason::Shutdown);
         }
@@ -279,6 +283,7 @@ impl<P: Protocol> Driver<P> {
     /// this reads on until the client hangs up.
     async fn finish(&mut self) {
         self.connection.session = None;
+        self.connection.chronicle = Chronicle::default();
         let Self { transport, connection, input, flags, .. } = self;
         let goodbye = async {
             poll_fn(|context| transport.poll_write(context, &mut connection.output)).await?;

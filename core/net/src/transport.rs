@@ -1,6 +1,7 @@
 //! The ways in which a protocol's bytes travel.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -29,6 +30,13 @@ pub(crate) enum Arrival {
 impl Transport {
     pub(crate) fn is_framed(&self) -> bool {
         matches!(self, Self::WebSocket(_))
+    }
+
+    pub(crate) fn local_address(&self) -> Option<SocketAddr> {
+        match self {
+            Self::Tcp(stream) => stream.local_addr().ok(),
+            Self::WebSocket(socket) => socket.stream.local_addr().ok(),
+        }
     }
 
     #[inline]

@@ -29,6 +29,16 @@ impl Broker {
         self.submit(commands)
     }
 
+    /// As in RabbitMQ, the vhost that is configured for events is made if it is missing.
+    pub(crate) fn create_event_vhost(&self) -> Result<()> {
+        match &self.config.event_vhost {
+            Some(name) if self.events.are_in(name) && self.vhost(name).is_err() => {
+                self.submit(self.put_vhost(name, VhostMetadata::default()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// A new vhost gets the limits and operator policies that are configured for its name.
     pub(super) fn put_vhost(&self, name: &str, metadata: VhostMetadata) -> Vec<Command> {
         let mut commands = vec![Command::PutVhost { name: name.into(), metadata }];

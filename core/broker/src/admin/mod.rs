@@ -177,7 +177,7 @@ impl Admin<'_> {
     }
 
     async fn execute(self, command: Command) -> Result<()> {
-        self.0.execute(command).await.map(drop)
+        self.0.execute_all(vec![command]).await
     }
 }
 

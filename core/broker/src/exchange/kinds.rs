@@ -8,6 +8,7 @@ use super::random::Random;
 use super::{ExchangeSpec, Router, direct, fanout, headers, history, topic};
 use crate::arguments::{CACHE_PERSISTENCE, CACHE_SIZE, CACHE_TTL, KEY_PROPERTY};
 use crate::deduplication::positive;
+use crate::events::EVENT_PLUGIN;
 
 pub(super) const DELAYED: &str = "x-delayed-message";
 pub(super) const DEDUPLICATING: &str = "x-message-deduplication";
@@ -53,7 +54,7 @@ const KINDS: &[Kind] = &[
 
 /// The names of the plugins that are part of the core.
 pub fn exchange_plugins() -> impl Iterator<Item = &'static str> {
-    KINDS.iter().filter_map(|kind| kind.plugin)
+    KINDS.iter().filter_map(|kind| kind.plugin).chain([EVENT_PLUGIN])
 }
 
 pub(super) fn router(kind: &str, arguments: Table<'_>) -> Result<Box<dyn Router>, String> {

@@ -23,6 +23,7 @@ use warren_message::table::{TableBuf, Value};
 
 use crate::arguments::{self, ALTERNATE_EXCHANGE, EXCHANGE};
 use crate::error::Resource;
+use crate::events::EVENT_EXCHANGE;
 use crate::policy::Effective;
 use crate::{ErrorKind, Result, equivalence};
 pub(crate) use binding::{Binding, BindingSet, Target};
@@ -141,8 +142,9 @@ impl Exchange {
         self.keeper.iter().for_each(|keeper| keeper.configure(settings.as_table()));
     }
 
-    pub(crate) fn built_in() -> impl Iterator<Item = Self> {
-        BUILT_IN.into_iter().map(|(name, kind, internal)| {
+    pub(crate) fn built_in(has_events: bool) -> impl Iterator<Item = Self> {
+        let events = has_events.then_some((EVENT_EXCHANGE, "topic", true));
+        BUILT_IN.into_iter().chain(events).map(|(name, kind, internal)| {
             let (name, kind) = (name.into(), kind.into());
             let spec =
                 ExchangeSpec { name, kind, durable: true, internal, ..ExchangeSpec::default() };

@@ -19,7 +19,9 @@ impl Change<'_> {
                 || vhosts.read().len(),
                 |limit| format!("cannot create vhost '{name}': vhost limit of {limit} is reached"),
             )?;
-            vhosts.write().insert(name.clone(), Arc::new(Vhost::new(name.clone())));
+            let vhost = Vhost::new(name.clone(), self.broker.events.are_in(&name));
+            vhosts.write().insert(name.clone(), Arc::new(vhost));
+            self.announce_vhost_created(&name, &metadata);
         }
         let command = Command::PutVhost { name: name.clone(), metadata: metadata.clone() };
         self.put(&FactKey::Vhost { name: &name }, &command);
@@ -29,7 +31,8 @@ impl Change<'_> {
 
     pub(super) fn put_user(&mut self, spec: UserSpec, replace: bool) -> Result<()> {
         let name = spec.name.clone();
-        if !replace && self.broker.access.read_user(&name, |_| ()).is_ok() {
+        let before = self.broker.access.read_user(&name, |user| user.spec.clone()).ok();
+        if !replace && before.is_some() {
             return Err(
                 ErrorKind::PreconditionFailed.because(format!("User \"{name}\" already exists"))
             );
@@ -37,8 +40,9 @@ impl Change<'_> {
         self.put(&FactKey::User { name: &name }, &Command::PutUser { user: spec.clone(), replace });
         self.broker.access.change(|users| {
             let user = users.entry(name).or_insert_with(|| User::new(spec.clone()));
-            user.spec = spec;
+            user.spec = spec.clone();
         });
+        self.announce_user(before.as_ref(), &spec);
         Ok(())
     }
 
@@ -55,6 +59,7 @@ impl Change<'_> {
     ) -> Result<()> {
         let patterns = Grant::compile(&permissions)?;
         self.change_grant(&user, &vhost, |grant| grant.patterns = Some(patterns))?;
+        self.announce_permissions(&user, &vhost, &permissions);
         let command =
             Command::SetPermissions { user: user.clone(), vhost: vhost.clone(), permissions };
         self.put(&FactKey::Permissions { user: &user, vhost: &vhost }, &command);
@@ -71,6 +76,7 @@ impl Change<'_> {
             &FactKey::TopicPermissions { user, vhost, exchange },
             &Command::SetTopicPermissions(spec.clone()),
         );
+        self.announce_topic_permissions(&spec);
         Ok(())
     }
 
@@ -84,9 +90,12 @@ impl Change<'_> {
         let cleared: Vec<_> = self
             .change_grant(user, vhost, |grant| grant.topics.extract_if(.., is_meant).collect())?;
         self.touch_durable();
-        cleared.iter().for_each(|(exchange, _)| {
-            self.remove(&FactKey::TopicPermissions { user, vhost, exchange })
-        });
+        for (exchange, _) in &cleared {
+            self.remove(&FactKey::TopicPermissions { user, vhost, exchange });
+            self.announce("topic.permission.deleted", |it| {
+                it.text("user", user).text("vhost", vhost).text("exchange", exchange)
+            });
+        }
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod command;
+mod events;
 mod queues;
 mod rules;
 mod topology;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use warren_store::{AtomicSection, Position, Recovered};
 
+use crate::events::{AN_OPERATOR, THE_BROKER};
 use crate::journal::Note;
 use crate::queue::{Queue, Remnants};
 use crate::{Broker, ErrorKind, Result};
@@ -39,29 +41,31 @@ pub(crate) struct Applied {
 /// The metadata lock's holder at work. All that it logs is one atomic change.
 struct Change<'a> {
     broker: &'a Broker,
+    /// Whom its events name.
+    actor: &'a str,
     metadata: &'a mut Metadata,
     atomic: Option<AtomicSection>,
 }
 
 impl Broker {
-    /// Applies a command, and waits until its effect is on disk.
-    pub(crate) async fn execute(&self, command: Command) -> Result<Applied> {
-        let (applied, position) = self.change(|change| change.apply(command));
+    /// Applies a user's command, and waits until its effect is on disk.
+    pub(crate) async fn execute(&self, user: &str, command: Command) -> Result<Applied> {
+        let (applied, position) = self.change(user, |change| change.apply(command));
         let applied = applied?;
         self.services.store.committed(position).await?;
         Ok(applied)
     }
 
-    /// Applies commands up to the first that fails, and waits until their effect is on disk.
+    /// Applies an operator's commands up to the first that fails, and waits for the disk.
     pub(crate) async fn execute_all(&self, commands: Vec<Command>) -> Result<()> {
-        let (result, position) = self.change(|change| change.apply_all(commands));
+        let (result, position) = self.change(AN_OPERATOR, |change| change.apply_all(commands));
         self.services.store.committed(position).await?;
         result
     }
 
-    /// Like [`Self::execute_all`], for commands that nobody waits for.
+    /// Like [`Self::execute_all`], for the broker's own commands, which nobody waits for.
     pub(crate) fn submit(&self, commands: impl IntoIterator<Item = Command>) -> Result<()> {
-        self.change(|change| change.apply_all(commands)).0
+        self.change(THE_BROKER, |change| change.apply_all(commands)).0
     }
 
     pub(crate) fn restore(&self, Recovered { facts, lanes }: Recovered) -> Result<()> {
@@ -90,9 +94,9 @@ impl Broker {
         Ok(())
     }
 
-    fn change<T>(&self, work: impl FnOnce(&mut Change<'_>) -> T) -> (T, Position) {
+    fn change<T>(&self, actor: &str, work: impl FnOnce(&mut Change<'_>) -> T) -> (T, Position) {
         let mut metadata = self.metadata.lock();
-        let mut change = Change { broker: self, metadata: &mut metadata, atomic: None };
+        let mut change = Change { broker: self, actor, metadata: &mut metadata, atomic: None };
         let result = work(&mut change);
         let is_durable = change.atomic.is_some();
         (result, if is_durable { change.metadata.logged_at } else { Position::default() })

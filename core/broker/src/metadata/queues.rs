@@ -45,6 +45,7 @@ impl Change<'_> {
             (self.broker.services.clone(), vhost.settings_for(&spec, config));
         let queue = Queue::open(services, vhost.name.clone(), spec, owner, settings, stored);
         vhost.queues.write().insert(queue.spec.name.clone(), queue.clone());
+        self.announce_queue_created(&queue);
         Ok(queue)
     }
 
@@ -89,6 +90,7 @@ impl Change<'_> {
         }
         let bindings = queue.inbound.lock().to_vec();
         self.remove_bindings(vhost, bindings);
+        self.announce_queue("queue.deleted", &queue, |it| it);
         Ok(messages)
     }
 

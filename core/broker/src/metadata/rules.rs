@@ -1,11 +1,13 @@
 //! Commands on policies and limits.
 
+use std::mem;
 use std::sync::Arc;
 
 use warren_config::Limits;
 
 use super::{Change, Command, FactKey, check_name_length};
 use crate::arguments::EXCHANGE;
+use crate::exchange::Exchange;
 use crate::policy::{Policy, PolicySpec};
 use crate::vhost::Vhost;
 use crate::{ErrorKind, Result};
@@ -19,9 +21,10 @@ impl Change<'_> {
             name: &policy.spec.name,
             is_operator: spec.is_operator,
         };
-        self.put(&key, &Command::SetPolicy { vhost: vhost.name.clone(), spec });
+        self.put(&key, &Command::SetPolicy { vhost: vhost.name.clone(), spec: spec.clone() });
         vhost.rules.write().policies.put(policy);
-        self.apply_policies(vhost);
+        self.apply_policies(vhost, Some(&spec));
+        self.announce_policy_set(vhost, &spec);
         Ok(())
     }
 
@@ -35,18 +38,25 @@ impl Change<'_> {
             return Err(ErrorKind::Invalid.because("Policy does not exist"));
         }
         self.remove(&FactKey::Policy { vhost: &vhost.name, name, is_operator });
-        self.apply_policies(vhost);
+        self.apply_policies(vhost, None);
+        self.announce_policy_cleared(vhost, name, is_operator);
         Ok(())
     }
 
     pub(super) fn set_vhost_limits(&mut self, vhost: &Vhost, limits: Limits) {
         let command = Command::SetVhostLimits { vhost: vhost.name.clone(), limits };
         self.put(&FactKey::VhostLimits { vhost: &vhost.name }, &command);
-        vhost.rules.write().limits = limits;
+        if mem::replace(&mut vhost.rules.write().limits, limits) != limits {
+            self.announce_vhost_limits(vhost, limits);
+        }
     }
 
     pub(super) fn set_user_limits(&mut self, user: Arc<str>, limits: Limits) -> Result<()> {
-        self.broker.access.change_user(&user, |user| user.limits = limits)?;
+        if self.broker.access.change_user(&user, |it| mem::replace(&mut it.limits, limits))?
+            != limits
+        {
+            self.announce_limits("user", ("username", &user), limits);
+        }
         self.put(
             &FactKey::UserLimits { user: &user },
             &Command::SetUserLimits { user: user.clone(), limits },
@@ -67,12 +77,23 @@ impl Change<'_> {
         }
     }
 
-    fn apply_policies(&self, vhost: &Vhost) {
+    fn apply_policies(&self, vhost: &Vhost, cause: Option<&PolicySpec>) {
         let queues: Vec<_> = vhost.queues.read().values().cloned().collect();
-        queues
-            .iter()
-            .for_each(|it| it.configure(vhost.settings_for(&it.spec, &self.broker.config.queues)));
+        for queue in queues {
+            let settings = vhost.settings_for(&queue.spec, &self.broker.config.queues);
+            let has_changed = settings.policies != queue.settings().policies;
+            queue.configure(settings);
+            if has_changed {
+                self.announce_queue_policy(&queue, cause);
+            }
+        }
         let exchanges: Vec<_> = vhost.exchanges.read().values().cloned().collect();
-        exchanges.iter().for_each(|it| it.configure(&vhost.policies_for(EXCHANGE, &it.spec.name)));
+        // An alternate exchange would show events to those who may not bind for them.
+        let is_ordinary =
+            |it: &&Arc<Exchange>| !self.broker.events.come_from(&vhost.name, &it.spec.name);
+        exchanges
+            .iter()
+            .filter(is_ordinary)
+            .for_each(|it| it.configure(&vhost.policies_for(EXCHANGE, &it.spec.name)));
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Change, Command, FactKey, check_name_length};
 use crate::arguments::EXCHANGE;
 use crate::error::Resource;
+use crate::events::EVENT_EXCHANGE;
 use crate::exchange::{self, Binding, Exchange, Keeper, Target};
 use crate::routing::Stage;
 use crate::session::SessionId;
@@ -23,7 +24,10 @@ impl Change<'_> {
             self.touch_durable();
         }
         if let Some(existing) = vhost.find_exchange(&spec.name) {
-            return existing.check_equivalent(&vhost.name, &spec);
+            // Definitions may have stored the event exchange while its plugin was off.
+            return existing
+                .check_equivalent(&vhost.name, &spec)
+                .or_else(|error| if self.is_recovering() { Ok(()) } else { Err(error) });
         }
         if !self.is_recovering() {
             self.check_may_add_exchange(vhost, &spec)?;
@@ -36,7 +40,8 @@ impl Change<'_> {
             exchange.keeper =
                 Some(Keeper::open(services, vhost.name.clone(), &spec, stored).into());
         }
-        exchange.configure(&vhost.policies_for(EXCHANGE, &spec.name));
+        let policies = vhost.policies_for(EXCHANGE, &spec.name);
+        exchange.configure(&policies);
         if spec.durable {
             let command = Command::DeclareExchange {
                 vhost: vhost.name.clone(),
@@ -45,7 +50,8 @@ impl Change<'_> {
             };
             self.put(&FactKey::Exchange { vhost: &vhost.name, name: &spec.name }, &command);
         }
-        vhost.exchanges.write().insert(spec.name, Arc::new(exchange));
+        vhost.exchanges.write().insert(spec.name.clone(), Arc::new(exchange));
+        self.announce_exchange_created(vhost, &spec, &policies);
         Ok(())
     }
 
@@ -85,12 +91,19 @@ impl Change<'_> {
         spec: BindingSpec,
         by: Option<SessionId>,
     ) -> Result<()> {
+        if self.is_recovering() && has_lost_event_exchange(vhost, &spec) {
+            tracing::warn!(vhost = ?vhost.name, "{EVENT_EXCHANGE} is gone, and a binding with it");
+            self.remove(&FactKey::Binding { vhost: &vhost.name, spec: &spec });
+            return Ok(());
+        }
         let binding = Arc::new(resolve(vhost, spec, by)?);
         if binding.is_stored() {
             self.touch_durable();
         }
         if binding.source.bind(&binding)? {
             binding.target.inbound().lock().insert(binding.clone());
+            self.announce_binding("binding.created", vhost, &binding);
+            self.broker.events.note_bindings(vhost, &binding.source);
             self.replay_history(vhost, &binding);
             if binding.is_stored() {
                 let spec = binding.spec();
@@ -137,6 +150,8 @@ impl Change<'_> {
                 continue;
             }
             binding.target.inbound().lock().remove(&binding);
+            self.broker.events.note_bindings(vhost, source);
+            self.announce_binding("binding.deleted", vhost, &binding);
             if binding.is_stored() {
                 self.remove(&FactKey::Binding { vhost: &vhost.name, spec: &binding.spec() });
             }
@@ -149,13 +164,24 @@ impl Change<'_> {
     /// Returns the bindings from and to it, which the caller removes.
     fn remove_exchange(&mut self, vhost: &Vhost, exchange: &Exchange) -> Vec<Arc<Binding>> {
         let name = &exchange.spec.name;
-        if vhost.exchanges.write().remove(name).is_some() && exchange.spec.durable {
-            self.remove(&FactKey::Exchange { vhost: &vhost.name, name });
+        if vhost.exchanges.write().remove(name).is_some() {
+            if exchange.spec.durable {
+                self.remove(&FactKey::Exchange { vhost: &vhost.name, name });
+            }
+            self.announce("exchange.deleted", |it| it.object(&vhost.name, name));
         }
         exchange.keeper.iter().for_each(|keeper| keeper.destroy());
         let inbound = exchange.inbound.lock().to_vec();
         [inbound, exchange.bindings()].concat()
     }
+}
+
+/// Its plugin was switched off, or it was moved to another vhost, since the binding was stored.
+fn has_lost_event_exchange(vhost: &Vhost, spec: &BindingSpec) -> bool {
+    let leads_there =
+        matches!(&spec.destination, Destination::Exchange(name) if &**name == EVENT_EXCHANGE);
+    (leads_there || &*spec.source == EVENT_EXCHANGE)
+        && vhost.find_exchange(EVENT_EXCHANGE).is_none()
 }
 
 fn resolve(vhost: &Vhost, spec: BindingSpec, by: Option<SessionId>) -> Result<Binding> {

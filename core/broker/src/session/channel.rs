@@ -14,6 +14,8 @@ pub(super) struct Channel {
     pub(super) consumers: Vec<LinkId>,
     /// How often its number has been closed.
     pub(super) epoch: u32,
+    /// An event has told of its opening, so one tells of its end.
+    pub(super) is_announced: bool,
     pub(super) options: Option<Box<Options>>,
 }
 

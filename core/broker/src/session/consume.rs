@@ -90,6 +90,7 @@ impl Session {
         if shares_prefetch {
             channel.options().sharers.push_back(id);
         }
+        self.announce_consumer(id, &spec);
         Ok(tag)
     }
 
@@ -133,6 +134,11 @@ impl Session {
                 self.abort_transaction(id).ok();
             }
             self.recover(channel, Outcome::Failed);
+            if let Channel { is_announced: true, consumers, .. } = self.deliveries.channel(channel)
+            {
+                let consumers = consumers.len();
+                self.announce_channel_closed(channel, consumers);
+            }
         }
         for channel in used.clone() {
             while let Some(&link) = self.deliveries.channel(channel).consumers.last() {
@@ -178,6 +184,7 @@ impl Session {
             given_back = settlement.leases;
             settlement
         });
+        self.announce_consumer_deleted(id);
         let (channel, _) = self.deliveries.end_consumer(id);
         if self.deliveries.links[id.0 as usize].shares_prefetch {
             self.deliveries.free_shared_prefetch(channel, given_back);

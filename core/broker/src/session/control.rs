@@ -155,6 +155,7 @@ impl Session {
     /// Adds a binding, unless it exists.
     pub async fn bind(&mut self, spec: BindingSpec) -> Result<()> {
         let (spec, vhost, by) = (self.check_binding(spec)?, self.vhost.name.clone(), Some(self.id));
+        self.broker.check_may_bind(self.user(), &vhost, &spec.source)?;
         self.execute(Command::Bind { vhost, spec, by }).await.map(drop)
     }
 
@@ -194,7 +195,7 @@ impl Session {
     /// What was published before a change is routed as things were before it.
     async fn execute(&mut self, command: Command) -> Result<Applied> {
         self.flush();
-        self.broker.execute(command).await
+        self.broker.execute(&self.account.name, command).await
     }
 }
 

@@ -86,21 +86,24 @@ impl Session {
     /// send it: the queues assign more only as this is drained.
     #[inline]
     pub fn next_event(&mut self) -> Option<Event<'_>> {
-        let (deliveries, store) = (&mut self.deliveries, &self.broker.services.store);
+        let store = &self.broker.services.store;
         loop {
-            let (link, notice) = deliveries.notices.front_mut()?;
+            let (link, notice) = self.deliveries.notices.front_mut()?;
             let link = *link;
             match notice {
                 Notice::Deliveries { visible_at, .. } if !store.is_committed(*visible_at) => {
                     return None;
                 }
                 Notice::Deliveries { entries, .. } => match entries.next() {
-                    Some(entry) => return Some(Event::Delivery(deliveries.hand_over(link, entry))),
-                    None => drop(deliveries.notices.pop_front()),
+                    Some(entry) => {
+                        return Some(Event::Delivery(self.deliveries.hand_over(link, entry)));
+                    }
+                    None => drop(self.deliveries.notices.pop_front()),
                 },
                 Notice::Cancelled => {
-                    deliveries.notices.pop_front();
-                    let (channel, consumer_tag) = deliveries.end_consumer(link);
+                    self.deliveries.notices.pop_front();
+                    self.announce_consumer_deleted(link);
+                    let (channel, consumer_tag) = self.deliveries.end_consumer(link);
                     return Some(Event::Cancelled { channel, consumer_tag });
                 }
             }

@@ -11,6 +11,7 @@ mod confirms;
 mod consume;
 mod control;
 mod deliveries;
+mod events;
 mod inbox;
 mod publish;
 mod replies;

@@ -41,7 +41,7 @@ pub struct WebSocketOptions {
 }
 
 pub(crate) struct WebSocket {
-    stream: TcpStream,
+    pub(crate) stream: TcpStream,
     prefer_text: bool,
     incoming: Incoming,
     /// Whole frames, of which the first `sent` bytes have left.

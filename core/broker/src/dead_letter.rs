@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use warren_message::table::{ArrayBuf, Table, TableBuf, Value};
 use warren_message::{Envelope, Message, convert};
 
@@ -11,7 +12,7 @@ use crate::drops::DropReason;
 
 const HISTORY: &str = "x-death";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Death {
     Rejected,
     Expired,

@@ -11,6 +11,7 @@ use warren_message::Message;
 use warren_store::{Lane, Position, Store};
 
 use crate::deduplication::{Fingerprint, Hold};
+use crate::queue::Recall;
 
 /// Sorts notes behind the metadata's facts, whose keys start with a small number.
 const NOTE_MARK: u8 = 0xFF;
@@ -49,6 +50,11 @@ pub(crate) enum Note {
         fingerprint: Fingerprint,
         hold: Hold,
     },
+    /// A message is settled, and stays in its lane only until it has been read back.
+    Recall {
+        seq: u64,
+        recall: Recall,
+    },
     /// A message in an exchange's history, as it is stored.
     Recent {
         seq: u64,
@@ -69,6 +75,7 @@ impl Note {
             Self::HasDeadlines => (1, 0),
             Self::EarlierTtl { until_ms, .. } => (2, until_ms.into()),
             Self::Seen { fingerprint, .. } => (3, fingerprint),
+            Self::Recall { seq, .. } => (4, seq.into()),
             Self::Recent { seq, .. } => (4, seq.into()),
         };
         [&key_prefix(owner)[..], &[kind], &u128::to_be_bytes(subject)].concat()

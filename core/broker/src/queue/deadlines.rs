@@ -25,7 +25,7 @@ impl Span {
 #[derive(Debug, Default)]
 pub(super) struct Deadlines {
     spans: BTreeSet<Span>,
-    /// The span at the lane's tail, which is still growing, and its size.
+    /// The span that was last added to, which may still grow, and its size.
     open: Option<(Span, usize)>,
     prune_at: usize,
 }
@@ -46,7 +46,7 @@ impl Deadlines {
         }
     }
 
-    /// Adds the spans of a search or a requeue, and leaves the open span to grow.
+    /// Adds the spans of a search, and leaves the open span to grow.
     pub(super) fn absorb(&mut self, other: Self) {
         self.spans.extend(other.spans.into_iter().chain(other.open.map(|(span, _)| span)));
     }

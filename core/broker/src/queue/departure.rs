@@ -3,12 +3,13 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use warren_message::Message;
 use warren_message::table::{TableBuf, Value};
 use warren_store::Position;
 
 use super::QueueKind;
-use super::entry::{Entry, Lease, RETURNS, Removal};
+use super::entry::{Entry, Lease, RETURNS, Removal, Stored};
 use super::expiry::due_at;
 use super::outbound::PARKED_FROM;
 use super::state::{Extras, Locked};
@@ -17,7 +18,7 @@ use crate::dead_letter::{self, Death};
 use crate::drops::DropReason;
 use crate::journal::Note;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Fate {
     Dead(Death),
     /// For a retry.
@@ -29,17 +30,28 @@ pub(super) enum Fate {
     Due,
 }
 
+/// A departure that waits for its message to be read back.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Recall {
+    fate: Fate,
+    pub(super) body_len: u32,
+    /// Whether the journal has it, as it has the message.
+    pub(super) is_noted: bool,
+}
+
 #[derive(Default)]
 #[must_use]
 pub(super) struct Departures {
     removal: Removal,
     moved: BTreeMap<Part, Vec<Message>>,
+    /// Where the last recall was noted.
+    noted_at: Position,
 }
 
 impl From<Removal> for Departures {
     #[inline]
     fn from(removal: Removal) -> Self {
-        Self { removal, moved: BTreeMap::new() }
+        Self { removal, moved: BTreeMap::new(), noted_at: Position::default() }
     }
 }
 
@@ -57,7 +69,13 @@ impl Locked<'_> {
                 None
             }
             (None, _) => {
-                self.extras().recalls.insert(lease.seq, fate);
+                let (seq, is_noted) = (lease.seq, lease.stored == Stored::Logged);
+                let recall = Recall { fate, body_len: lease.body_len, is_noted };
+                self.extras().recalls.insert(seq, recall);
+                if is_noted {
+                    let note = Note::Recall { seq, recall };
+                    departures.noted_at = self.queue.storage.journal.remember(&note);
+                }
                 return;
             }
             (Some(message), Fate::Dead(death)) => {
@@ -78,11 +96,26 @@ impl Locked<'_> {
         }
     }
 
+    /// Completes the departures that waited for these messages.
+    pub(super) fn finish_recalls(&mut self, entries: Vec<Entry>) {
+        let (storage, mut departures) = (&self.queue.storage, Departures::default());
+        let _with_their_notes = storage.atomically();
+        for entry in entries {
+            let Some(recall) = self.extras().recalls.remove(&entry.seq) else { continue };
+            if recall.is_noted {
+                storage.journal.forget(&Note::Recall { seq: entry.seq, recall });
+            }
+            self.depart(entry.into(), recall.fate, &mut departures);
+        }
+        self.complete(departures);
+    }
+
     /// Returns the position of the change.
     #[inline]
-    pub(super) fn complete(&mut self, Departures { removal, moved }: Departures) -> Position {
+    pub(super) fn complete(&mut self, departures: Departures) -> Position {
+        let Departures { removal, moved, noted_at } = departures;
         if moved.is_empty() {
-            return self.remove(removal);
+            return self.remove(removal).max(noted_at);
         }
         let _whole = self.queue.storage.atomically();
         for (part, mut messages) in moved {
@@ -92,7 +125,7 @@ impl Locked<'_> {
             }
             self.append(part, &mut messages, false);
         }
-        self.remove(removal)
+        self.remove(removal).max(noted_at)
     }
 
     /// Forgets messages that have left their lanes, with all that was noted about them.

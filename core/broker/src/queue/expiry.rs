@@ -190,6 +190,9 @@ impl Locked<'_> {
     }
 
     fn holds_messages(&self) -> bool {
-        self.state.leased > 0 || self.state.backlog.lanes.iter().any(|lane| lane.len > 0)
+        let State { leased, backlog, extras, .. } = &*self.state;
+        *leased > 0
+            || backlog.lanes.iter().any(|lane| lane.len > 0)
+            || extras.as_ref().is_some_and(|it| !it.recalls.is_empty())
     }
 }

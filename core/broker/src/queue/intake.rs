@@ -164,9 +164,12 @@ impl Locked<'_> {
 
     fn has_room(&self, more: u64, more_bytes: u64) -> bool {
         let (settings, (len, bytes)) = (&self.state.settings, self.state.backlog.ready());
-        settings.overflow == Overflow::DropHead
-            || (settings.allows(len + more, bytes + more_bytes)
-                && !self.has_too_many_dead_letters())
+        let fits = settings.allows(len + more, bytes + more_bytes);
+        match settings.overflow {
+            Overflow::DropHead => true,
+            Overflow::Refuse => fits && !self.has_too_many_dead_letters(),
+            Overflow::RefuseAndDeadLetter => fits,
+        }
     }
 
     fn append_admitted(&mut self, admitted: &mut Admitted, fanned_out: bool) {

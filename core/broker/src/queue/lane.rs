@@ -37,6 +37,9 @@ pub(super) struct Lane {
     pub(super) deadlines: Option<Box<Deadlines>>,
     deadlines_noted_below: u64,
     pub(super) is_loading: bool,
+    /// The first cached message was read for someone who is on the way to take it. Were it
+    /// evicted, one that is larger than the cache would be read again and again.
+    is_head_awaited: bool,
     /// The next read starts when this few messages are left ahead of it.
     pub(super) read_ahead_at: u32,
     pub(super) len: u64,
@@ -63,6 +66,14 @@ impl Lane {
         }
         lane.paged.insert(seqs);
         lane
+    }
+
+    /// Leaves out a recovered message that had left the lane, though the store still has it.
+    pub(super) fn exclude(&mut self, seq: u64, body_len: u32) {
+        self.paged.remove(seq..seq + 1);
+        self.taken_below = self.taken_below.max(seq + 1);
+        self.len -= 1;
+        self.body_bytes -= u64::from(body_len);
     }
 
     /// Takes all of `messages`, and returns the position that their confirms must wait for.
@@ -134,9 +145,11 @@ impl Lane {
         (self.len, self.body_bytes, self.taken_below) = (0, 0, self.next_seq);
     }
 
-    /// Gives up all memory, and returns the messages that the store has no copy of.
+    /// Gives up its memory, and returns the messages that the store has no copy of.
     pub(super) fn evict(&mut self) -> Vec<(u64, Message)> {
         let (mut seqs, mut unstored) = (Vec::new(), Vec::new());
+        let awaited = self.cached.pop_front_if(|_| self.is_head_awaited);
+        let floor = awaited.as_ref().map_or(0, |entry| entry.seq + 1).max(self.taken_below);
         for entry in self.take_memory() {
             push_seq(&mut seqs, entry.seq);
             if entry.stored == Stored::No {
@@ -145,8 +158,12 @@ impl Lane {
         }
         // One range covers the holes that expiry has left, however many there are.
         let first = seqs.iter().map(|seqs| seqs.start).chain(self.paged.first()).min();
-        self.paged.insert(first.unwrap_or(u64::MAX).max(self.taken_below)..self.next_seq);
+        self.paged.insert(first.unwrap_or(u64::MAX).max(floor)..self.next_seq);
         seqs.into_iter().for_each(|seqs| self.paged.insert(seqs));
+        if let Some(entry) = awaited {
+            (self.memory_bytes, self.is_head_awaited) = (entry.memory_bytes(), true);
+            self.cached.push_back(entry);
+        }
         unstored
     }
 
@@ -278,10 +295,17 @@ impl Lane {
     }
 
     /// Takes in the answer to a read of the head that was made since the last purge.
-    pub(super) fn accept(&mut self, request: &LoadRequest, loaded: Loaded, storage: &Storage) {
+    pub(super) fn accept(
+        &mut self,
+        request: &LoadRequest,
+        loaded: Loaded,
+        is_awaited: bool,
+        storage: &Storage,
+    ) {
         for seqs in &request.wanted {
             self.paged.remove(seqs.start..seqs.end.min(loaded.complete_below));
         }
+        self.is_head_awaited |= is_awaited && !loaded.messages.is_empty();
         self.read_ahead_at = loaded.messages.len() as u32;
         let mut front = self.entries(loaded.messages, storage);
         self.memory_bytes += front.iter().map(Entry::memory_bytes).sum::<usize>();
@@ -293,12 +317,13 @@ impl Lane {
     }
 
     fn take_memory(&mut self) -> impl Iterator<Item = Entry> + use<> {
-        (self.memory_bytes, self.read_ahead_at) = (0, 0);
+        (self.memory_bytes, self.read_ahead_at, self.is_head_awaited) = (0, 0, false);
         mem::take(&mut self.returned).into_values().chain(mem::take(&mut self.cached))
     }
 
     #[inline]
     fn count_out(&mut self, entry: &Entry) {
+        self.is_head_awaited = false;
         self.len -= 1;
         self.body_bytes -= entry.message.body().len() as u64;
         self.memory_bytes -= entry.memory_bytes();

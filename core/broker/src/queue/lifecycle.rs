@@ -89,8 +89,12 @@ impl Queue {
             }
             it.state.life = Life::Draining;
             it.state.dispatch.cancel_all(&mut it.wakeups);
-            if it.state.extras.is_some() {
-                self.storage.journal.forget_all();
+            if let Some(extras) = &it.state.extras {
+                let (journal, _whole) = (&self.storage.journal, self.storage.atomically());
+                journal.forget_all();
+                for (&seq, &recall) in extras.recalls.iter().filter(|(_, it)| it.is_noted) {
+                    journal.remember(&Note::Recall { seq, recall });
+                }
             }
             // The store's copies all go at once, when the queue is destroyed.
             Ok(it.purge(&mut Removal::default()))
@@ -132,6 +136,7 @@ impl State {
                     extras.earlier_ttls.push((until_ms, ttl_ms))
                 }
                 Note::Seen { fingerprint, hold } => extras.window.restore(fingerprint, hold),
+                Note::Recall { seq, recall } => drop(extras.recalls.insert(seq, recall)),
                 Note::Recent { .. } => {}
             }
         }
@@ -144,5 +149,8 @@ impl State {
                 part == Part::WAITING || (may_expire && part.is_ready()),
             )
         }));
+        for (seq, recall) in self.extras.iter().flat_map(|extras| &extras.recalls) {
+            self.backlog.lane(Part::of(*seq)).exclude(*seq, recall.body_len);
+        }
     }
 }

@@ -36,6 +36,7 @@ use crate::session::SessionId;
 use crate::{ErrorKind, Result};
 pub use consumer::Credit;
 pub(crate) use consumer::{Consumer, SharedPrefetch};
+pub(crate) use departure::Recall;
 pub(crate) use dispatch::ConsumerKey;
 pub use entry::Outcome;
 use entry::Removal;

@@ -19,8 +19,8 @@ const BATCH_BYTES: usize = 1 << 20;
 /// How soon a target that had no room is tried again.
 const RETRY_MS: u64 = 50;
 
-/// What a message counts towards the cap besides its body.
-const OVERHEAD_BYTES: u64 = 256;
+/// What a message counts towards a cap besides its body.
+pub(super) const OVERHEAD_BYTES: u64 = 256;
 
 #[derive(Default)]
 pub(super) struct Forwarding {
@@ -73,7 +73,7 @@ impl Queue {
             entries.into_iter().for_each(|entry| it.put_back(entry.into()));
             let next_at_ms = if is_blocked { it.now_ms() + RETRY_MS } else { 0 };
             it.extras().forwarding = Forwarding { next_at_ms, is_blocked, is_under_way: false };
-            if it.state.settings.overflow == Overflow::DropHead {
+            if it.state.settings.overflow != Overflow::Refuse {
                 it.drop_excess_dead_letters(&mut removal);
             }
             it.remove(removal);
@@ -123,7 +123,9 @@ impl Locked<'_> {
             entries.push(entry);
         }
         if entries.is_empty() {
-            self.load_head(Part::OUTBOUND);
+            if has_room {
+                self.load_head(Part::OUTBOUND);
+            }
             self.postpone_forwarding(1);
             return None;
         }

@@ -9,7 +9,6 @@ use warren_store::{LoadRequest, Loaded, StoreError};
 
 use super::Queue;
 use super::deadlines::Span;
-use super::departure::Departures;
 use super::ranges::push_seq;
 use super::state::{Locked, State};
 use super::storage::Part;
@@ -60,6 +59,11 @@ impl Paging {
         Poll::Pending
     }
 
+    #[inline]
+    fn has_fetchers(&self) -> bool {
+        self.stall.as_ref().is_some_and(|stall| !stall.fetchers.is_empty())
+    }
+
     /// A failed read is not repeated until someone asks anew.
     pub(super) fn retry(&mut self) {
         self.stall.iter_mut().for_each(|stall| stall.failure = None);
@@ -107,7 +111,7 @@ impl Locked<'_> {
         if stall.is_some_and(|stall| stall.failure.is_some()) {
             return;
         }
-        let has_fetchers = stall.is_some_and(|stall| !stall.fetchers.is_empty());
+        let has_fetchers = self.state.paging.has_fetchers();
         if self.state.extras.as_ref().is_some_and(|extras| !extras.recalls.is_empty()) {
             self.load_recalls();
         }
@@ -184,11 +188,12 @@ impl Locked<'_> {
         request: &LoadRequest,
         loaded: Result<Loaded, StoreError>,
     ) {
+        let is_awaited = part == Part::OUTBOUND || self.state.paging.has_fetchers();
         self.wake_fetchers();
         let (storage, lane) = (&self.queue.storage, self.state.backlog.lane(part));
         lane.is_loading = false;
         match (loaded, purpose) {
-            (Ok(loaded), Purpose::Head) => lane.accept(request, loaded, storage),
+            (Ok(loaded), Purpose::Head) => lane.accept(request, loaded, is_awaited, storage),
             // More of the span was paged meanwhile, and the search would miss it.
             (Ok(_), Purpose::Search(span)) if lane.paged_within(span.seqs()) != request.wanted => {
                 lane.search_soon(span)
@@ -198,13 +203,8 @@ impl Locked<'_> {
                 self.finish_search(span, complete_below, entries);
             }
             (Ok(Loaded { messages, .. }), Purpose::Recall) => {
-                let mut departures = Departures::default();
-                for entry in lane.entries(messages, storage) {
-                    if let Some(fate) = self.extras().recalls.remove(&entry.seq) {
-                        self.depart(entry.into(), fate, &mut departures);
-                    }
-                }
-                self.complete(departures);
+                let entries = lane.entries(messages, storage);
+                self.finish_recalls(entries);
             }
             (Err(error), _) => {
                 tracing::error!(queue = ?self.queue.spec.name, "cannot read messages back: {error}");

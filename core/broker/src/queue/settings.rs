@@ -6,6 +6,7 @@ use warren_config::Queues;
 use warren_message::table::Value;
 
 use super::entry::Return;
+use super::outbound::OVERHEAD_BYTES;
 use super::{QueueKind, QueueSpec};
 use crate::arguments::{self, *};
 use crate::dead_letter::Address;
@@ -89,7 +90,9 @@ impl Settings {
         let settings = match spec.kind.scope() {
             Some(scope) => Self::read(scope, spec, policies),
             None if spec.kind == QueueKind::Parked => {
-                Self { max_bytes: Some(config.parked_max_bytes), ..Self::default() }
+                // The length keeps messages with little or no body under the cap too.
+                let max_length = Some(config.parked_max_bytes.div_ceil(OVERHEAD_BYTES));
+                Self { max_bytes: Some(config.parked_max_bytes), max_length, ..Self::default() }
             }
             None => Self::default(),
         };

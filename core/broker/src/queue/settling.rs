@@ -2,7 +2,6 @@
 
 use warren_store::Position;
 
-use super::deadlines::Span;
 use super::departure::{Departures, Fate};
 use super::entry::{Lease, Return, Settlement};
 use super::expiry::Timing;
@@ -41,7 +40,9 @@ impl Locked<'_> {
         };
         let lane = backlog.lane(part);
         if let Some(due_ms) = due_ms {
-            lane.search_soon(Span { due_ms, start: lease.seq, end: lease.seq + 1 });
+            // Neighbours share a span, or a large requeue would take a search for each message.
+            let deadlines = lane.deadlines.get_or_insert_default();
+            deadlines.note(lease.seq, lease.body_len as usize, due_ms);
         }
         lane.put_back(lease);
     }

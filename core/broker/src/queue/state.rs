@@ -6,7 +6,7 @@ use std::sync::Arc;
 use warren_store::Position;
 
 use super::backlog::Backlog;
-use super::departure::{Departures, Fate};
+use super::departure::{Departures, Fate, Recall};
 use super::dispatch::{Dispatch, Wakeups};
 use super::entry::{Entry, RETURNS, Removal};
 use super::expiry::Timing;
@@ -56,7 +56,7 @@ pub(super) struct Extras {
     /// How often each message has been returned, if at all.
     pub(super) returns: BTreeMap<u64, u32>,
     /// Settled messages whose bodies must be read back before they can go where they belong.
-    pub(super) recalls: BTreeMap<u64, Fate>,
+    pub(super) recalls: BTreeMap<u64, Recall>,
     pub(super) window: Window,
     /// The first sequence number of each run that may not be committed yet, for a quorum queue.
     pub(super) uncommitted: VecDeque<(Position, u64)>,

@@ -25,6 +25,7 @@ struct State {
     changes_until_power_loss: Option<u64>,
     syncs_held: bool,
     syncs_ignored: bool,
+    free_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -43,6 +44,11 @@ impl SimulatedDisk {
     pub fn hold_syncs(&self, held: bool) {
         self.state().syncs_held = held;
         self.0.1.notify_all();
+    }
+
+    /// Sets the free space that it reports. Writes succeed all the same.
+    pub fn set_free_bytes(&self, bytes: u64) {
+        self.state().free_bytes = Some(bytes);
     }
 
     /// Makes syncs of files do nothing, to show that a check of durability can fail.
@@ -134,7 +140,7 @@ impl Disk for SimulatedDisk {
     }
 
     fn free_bytes(&self, _: &Path) -> io::Result<u64> {
-        Ok(u64::MAX)
+        Ok(self.state().free_bytes.unwrap_or(u64::MAX))
     }
 }
 

@@ -182,6 +182,9 @@ impl Lane {
             false
         });
         seqs.into_iter().for_each(|seqs| self.paged.insert(seqs));
+        // Or what was read ahead and then trimmed would be read again without end.
+        let ahead = self.ahead_of_paged().unwrap_or(usize::MAX);
+        self.read_ahead_at = ahead.min(self.read_ahead_at as usize) as u32;
     }
 
     /// Notes the deadlines of the messages that have come since the last call and still wait. An

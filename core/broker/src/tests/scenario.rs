@@ -20,7 +20,7 @@ const TRANSACTION_CHANNEL: ChannelId = 1;
 
 #[test]
 fn a_queue_holds_what_a_plain_model_holds_over_commands_and_restarts() {
-    let seeds = env::var("WARREN_TEST_SEEDS").unwrap_or("24".into());
+    let seeds = env::var("WARREN_TEST_SEEDS").unwrap_or("28".into());
     let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let mut scenario = Scenario::new(seed);
@@ -301,8 +301,9 @@ impl Scenario {
 
     fn restart(mut self) -> Self {
         self.close_channel();
-        // What is dropped depends on whether the transient messages are still there.
-        if self.model.rules.drops_head() {
+        // Transient messages count against a limit until the restart, and a transient dead letter
+        // survives it while it is still in a quorum queue.
+        if self.model.rules.drops_head() || self.model.rules.is_quorum {
             self.converge();
         }
         self.note("restart");

@@ -209,7 +209,9 @@ impl Lane {
             let heads =
                 [self.cached.front().map(|it| it.seq), self.returned.keys().next().copied()];
             let first = heads.into_iter().flatten().chain(self.paged.first()).min();
-            self.deadlines.as_mut().zip(first).map(|(deadlines, first)| deadlines.prune(first));
+            if let Some((deadlines, first)) = self.deadlines.as_mut().zip(first) {
+                deadlines.prune(first);
+            }
         }
     }
 

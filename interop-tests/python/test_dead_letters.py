@@ -12,6 +12,7 @@ from support.amqp import (
     bodies,
     bound_queue,
     channel_to,
+    depth,
     drain,
     fill,
     get,
@@ -195,3 +196,13 @@ def test_a_waiting_dead_letter_survives_a_restart(warren, restart, queue_type):
     restart()
     with channel_to(warren) as channel:
         assert [await_get(channel, "dead").body for _ in range(2)] == [b"in the way", b"waiting"]
+
+
+@pytest.mark.warren_only
+def test_a_rejected_message_is_in_its_target_by_the_next_request(channel, new):
+    target = new.queue()
+    source = new.queue(**dead_letters_to(target))
+    for depth_after in range(1, 21):
+        fill(channel, source, b"")
+        reject_next(channel, source)
+        assert depth(channel, target) == depth_after

@@ -47,7 +47,7 @@ impl Broker {
         !due.is_empty()
     }
 
-    fn look_after(&self, queue: &Arc<Queue>) {
+    pub(crate) fn look_after(&self, queue: &Arc<Queue>) {
         let (store, waker) = (&self.services.store, Waker::noop());
         let has_room = store.poll_log_has_room(waker).is_ready()
             && store.poll_spill_has_room(waker).is_ready();

@@ -139,6 +139,11 @@ impl Settlement {
         }
     }
 
+    #[inline]
+    pub(crate) fn has_rejections(&self) -> bool {
+        !self.rejected.is_empty()
+    }
+
     /// Gives back an entry that no client has seen.
     pub(crate) fn add_unsent(&mut self, entry: Entry) {
         self.leases += 1;

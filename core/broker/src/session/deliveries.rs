@@ -15,7 +15,7 @@ use super::transaction::Transactions;
 use super::unsettled::Held;
 use super::{ChannelId, Session};
 use crate::queue::{ConsumerKey, Entry, Lease, Outcome, Queue, Settlement, Stored, memory_bytes};
-use crate::{ErrorKind, Result};
+use crate::{Broker, ErrorKind, Result};
 
 /// A session keeps the bodies of its unsettled messages for a quick requeue. Past the first limit
 /// it lets go of those that are on disk, and past the second it spills the others.
@@ -216,14 +216,19 @@ impl Deliveries {
 
     /// Returns the position of the changes.
     #[inline]
-    pub(super) fn flush(&mut self) -> Position {
+    pub(super) fn flush(&mut self, broker: &Broker) -> Position {
         (self.lent, self.must_go_first) = (None, false);
         let (mut position, mut freed) = (Position::default(), Vec::new());
         for (id, settlement) in std::mem::take(&mut self.staged) {
             let link = &mut self.links[id.0 as usize];
             link.staged_at = None;
             freed.extend(link.shares_prefetch.then_some((link.channel, settlement.leases)));
+            let has_rejections = settlement.has_rejections();
             position = position.max(link.queue.settle(link.consumer, settlement));
+            // A client may look for its dead letter sooner than the housekeeper wakes.
+            if has_rejections && link.queue.has_dead_letters() {
+                broker.look_after(&link.queue);
+            }
             if link.unsettled == 0 {
                 self.channels[usize::from(link.channel)].unsettled.release_buffer();
                 if link.consumer.is_none() {

@@ -133,7 +133,7 @@ impl Session {
     #[inline]
     pub fn flush(&mut self) {
         self.flush_publishes();
-        self.deliveries.flush();
+        self.deliveries.flush(&self.broker);
     }
 
     /// Collects the inbox for [`Self::next_event`], and has `waker` woken when more arrives.

@@ -124,7 +124,7 @@ impl Session {
         let published_at = stage.deliver(&broker.services, Admission::Checked);
         stage.give_back();
         settlements.into_iter().for_each(|it| self.deliveries.settle(it.held, it.outcome));
-        let settled_at = self.deliveries.flush();
+        let settled_at = self.deliveries.flush(&self.broker);
         drop(whole);
         broker.services.store.committed(published_at.max(settled_at)).await?;
         Ok(returned)

@@ -36,7 +36,7 @@ const LINGER_BYTES: usize = 32 << 20;
 /// Serves a connection with `protocol` until either side ends it.
 pub fn drive<P: Protocol>(accepted: Accepted, protocol: P) -> Serving {
     let Accepted { broker, transport, peer, at, member } = accepted;
-    let timers = Timers::new(at, broker.config().handshake_timeout);
+    let timers = Timers::new(at, P::login_limit(broker.config()));
     let output = Output::new(transport.is_framed());
     let chronicle = Chronicle::default();
     let connection =

@@ -88,12 +88,12 @@ impl Output {
         all
     }
 
-    /// Like [`Self::take`], with the offset at which each frame ends.
-    pub(crate) fn take_frames(&mut self) -> (Vec<u8>, Vec<usize>) {
-        let mut ends = std::mem::take(&mut self.buffers().frame_ends);
-        let bytes = self.take();
-        ends.extend((ends.last() != Some(&bytes.len())).then_some(bytes.len()));
-        (bytes, ends)
+    /// Hands over all that is waiting, once `wrap` has seen its bytes and where each frame ends.
+    pub(crate) fn take_frames(&mut self, wrap: impl FnOnce(&mut Vec<u8>, &[usize])) -> Self {
+        let Buffers { bytes, frame_ends, .. } = self.buffers();
+        frame_ends.extend((frame_ends.last() != Some(&bytes.len())).then_some(bytes.len()));
+        wrap(bytes, frame_ends);
+        Self { buffers: self.buffers.take(), is_framed: false }
     }
 
     /// All that is waiting, if it lies in one piece.

@@ -1,6 +1,9 @@
 //! What an adapter writes: the translation between its bytes and a session.
 
+use std::time::Duration;
+
 use warren_broker::{ChannelId, Confirm, Delivery, Eviction, Overdue};
+use warren_config::Config;
 
 use crate::{Connection, Output};
 
@@ -9,6 +12,11 @@ use crate::{Connection, Output};
 pub trait Protocol: Send + 'static {
     /// Work that needs the session's control plane.
     type Request: Send;
+
+    /// How long a client has to log in.
+    fn login_limit(config: &Config) -> Duration {
+        config.handshake_timeout
+    }
 
     /// Takes whole frames off the front of `input`, and acts on those of the data plane. Stops at
     /// a frame that is incomplete, after [`Connection::close`], or with a request for

@@ -3,7 +3,7 @@
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite;
 use tokio_tungstenite::tungstenite::handshake::server::{ErrorResponse, Request, Response};
-use tokio_tungstenite::tungstenite::http::header::{ORIGIN, SEC_WEBSOCKET_PROTOCOL};
+use tokio_tungstenite::tungstenite::http::header::{AUTHORIZATION, ORIGIN, SEC_WEBSOCKET_PROTOCOL};
 use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use warren_broker::Locality;
@@ -18,6 +18,7 @@ pub(crate) async fn accept(
     options: &WebSocketOptions,
     peer: &mut Peer,
 ) -> Result<WebSocket, tungstenite::Error> {
+    let mut authorization = None;
     let answer = |request: &Request, mut response: Response| {
         if request.uri().path() != options.path {
             return Err(refusal(StatusCode::NOT_FOUND));
@@ -33,12 +34,13 @@ pub(crate) async fn accept(
         if let Some(chosen) = choose_subprotocol(request, options.subprotocols) {
             response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(chosen));
         }
+        authorization = request.headers().get(AUTHORIZATION).map(|it| it.as_bytes().into());
         Ok(response)
     };
     // A request with bytes behind it is refused, so nothing is lost with the library's buffer.
     let config = Some(WebSocketConfig::default().read_buffer_size(0));
     let upgraded = tokio_tungstenite::accept_hdr_async_with_config(stream, answer, config).await?;
-    Ok(WebSocket::new(upgraded.into_inner(), options))
+    Ok(WebSocket::new(upgraded.into_inner(), options, authorization))
 }
 
 fn choose_subprotocol(request: &Request, known: &[&'static str]) -> Option<&'static str> {

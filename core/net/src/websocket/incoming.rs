@@ -1,159 +1,149 @@
-//! Turns a client's WebSocket frames into the bytes that they carry.
+//! Turns a client's WebSocket frames into the bytes that they carry, where they were read.
 //!
-//! tungstenite reserves a frame's declared length at once, and its buffer never shrinks. So it is
-//! shown only frames that have arrived whole, and it is dropped whenever it holds nothing.
+//! tungstenite reads the headers. Its own reader would reserve each frame's declared length and
+//! copy every message twice, whereas a protocol needs no whole messages: it takes payloads as they
+//! arrive.
 
-use std::io::{self, Cursor, Read, Write};
+use std::io::Cursor;
 
-use bytes::Bytes;
-use tokio::io::ReadBuf;
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
-use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, OpCode};
-use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig, WebSocketContext};
-use tokio_tungstenite::tungstenite::{Error, Message};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 
-/// tungstenite zeroes this much before each read, so its buffer is made to fit the batch.
-const MIN_READ_BYTES: usize = 1 << 10;
-const MAX_READ_BYTES: usize = 32 << 10;
+use super::outgoing::put_control;
+use super::text::TextCheck;
+
+const MAX_CONTROL_BYTES: u64 = 125;
 
 pub(super) struct Incoming {
     max_message_bytes: usize,
-    /// As they came from the socket. tungstenite has taken the first `taken` of them, and whole
-    /// frames end at `whole`.
-    bytes: Vec<u8>,
-    taken: usize,
-    whole: usize,
-    /// The last whole frame of data was not the last of its message.
-    awaits_fragment: bool,
-    decoder: Option<Box<WebSocketContext>>,
-    /// The part of a message that did not fit the last read.
-    unread: Bytes,
+    /// The start of a header or of a control frame.
+    unfinished: Vec<u8>,
+    /// The message that has begun and not ended.
+    message: Option<Message>,
     /// The status to close with, once the client has closed or broken the protocol.
     end: Option<CloseCode>,
 }
 
+struct Message {
+    /// The length of its frames so far.
+    len: usize,
+    text: Option<TextCheck>,
+    /// What the latest frame has yet to bring, and the mask from there on.
+    awaited: usize,
+    mask: [u8; 4],
+    is_final: bool,
+}
+
 impl Incoming {
     pub(super) fn new(max_message_bytes: usize) -> Self {
-        Self {
-            max_message_bytes,
-            bytes: Vec::new(),
-            taken: 0,
-            whole: 0,
-            awaits_fragment: false,
-            decoder: None,
-            unread: Bytes::new(),
-            end: None,
-        }
+        Self { max_message_bytes, unfinished: Vec::new(), message: None, end: None }
     }
 
     pub(super) fn end(&self) -> Option<CloseCode> {
         self.end
     }
 
-    pub(super) fn push(&mut self, arrived: &[u8]) {
-        self.bytes.extend_from_slice(arrived);
-        loop {
-            let mut cursor = Cursor::new(&self.bytes[self.whole..]);
-            let (header, len) = match FrameHeader::parse(&mut cursor) {
-                Ok(None) => return,
-                Ok(Some((header, len))) if len <= self.max_message_bytes as u64 => (header, len),
-                // tungstenite refuses this frame as soon as it sees the header.
-                _ => return self.whole = self.bytes.len(),
-            };
-            let payload_at = self.whole + cursor.position() as usize;
-            if len as usize > self.bytes.len() - payload_at {
-                return;
-            }
-            self.whole = payload_at + len as usize;
-            if let OpCode::Data(_) = header.opcode {
-                self.awaits_fragment = !header.is_final;
-            }
-        }
+    /// What the next input must start with.
+    pub(super) fn unfinished(&self) -> &[u8] {
+        &self.unfinished
     }
 
-    /// Fills `buffer` with as much as has arrived, and appends the answers to pings to `replies`.
-    pub(super) fn unwrap(&mut self, buffer: &mut ReadBuf<'_>, replies: &mut Vec<u8>) {
-        let mut message = std::mem::take(&mut self.unread);
-        while message.len() <= buffer.remaining() {
-            buffer.put_slice(&message);
-            drop(message);
-            let Some(next) = self.next_message(replies) else { return };
-            message = next;
+    /// Moves what the frames in `bytes` carry to its front, and returns the length of that. The
+    /// answers to pings are appended to `replies`.
+    pub(super) fn unwrap(&mut self, bytes: &mut [u8], replies: &mut Vec<u8>) -> usize {
+        let (mut carried, mut at) = (0, 0);
+        while self.end.is_none() {
+            if let Some(message) = &mut self.message {
+                let len = message.awaited.min(bytes.len() - at);
+                bytes.copy_within(at..at + len, carried);
+                if !message.take(&mut bytes[carried..carried + len]) {
+                    self.end = Some(CloseCode::Invalid);
+                    break;
+                }
+                (carried, at) = (carried + len, at + len);
+                self.message.take_if(|message| message.is_complete());
+            }
+            match self.start_frame(&mut bytes[at..], replies) {
+                Ok(Some(taken)) => at += taken,
+                Ok(None) => break,
+                Err(status) => self.end = Some(status),
+            }
         }
-        buffer.put_slice(&message.split_to(buffer.remaining()));
-        self.unread = message;
+        self.unfinished = if self.end.is_none() { bytes[at..].to_vec() } else { Vec::new() };
+        carried
     }
 
-    fn next_message(&mut self, replies: &mut Vec<u8>) -> Option<Bytes> {
-        if self.end.is_some() || (self.decoder.is_none() && self.whole == 0) {
-            return None;
-        }
-        let decoder = self.decoder.get_or_insert_with(|| {
-            let config = WebSocketConfig::default()
-                .read_buffer_size(self.whole.clamp(MIN_READ_BYTES, MAX_READ_BYTES))
-                .max_frame_size(Some(self.max_message_bytes))
-                .max_message_size(Some(self.max_message_bytes));
-            Box::new(WebSocketContext::new(Role::Server, Some(config)))
-        });
-        let mut pipe = Pipe { input: &self.bytes[self.taken..self.whole], output: replies };
-        let read = loop {
-            match decoder.read(&mut pipe) {
-                Ok(Message::Ping(_) | Message::Pong(_)) => {}
-                other => break other,
-            }
+    /// Takes the header of a data frame or all of a control frame, if `bytes` has it.
+    #[inline]
+    fn start_frame(
+        &mut self,
+        bytes: &mut [u8],
+        replies: &mut Vec<u8>,
+    ) -> Result<Option<usize>, CloseCode> {
+        let mut cursor = Cursor::new(&*bytes);
+        let parsed = FrameHeader::parse(&mut cursor).map_err(|_| CloseCode::Protocol)?;
+        let Some((FrameHeader { is_final, rsv1, rsv2, rsv3, opcode, mask }, len)) = parsed else {
+            return Ok(None);
         };
-        self.taken = self.whole - pipe.input.len();
-        match read {
-            Ok(Message::Close(_)) => self.end = Some(CloseCode::Normal),
-            Ok(message) => return Some(message.into_data()),
-            Err(Error::Io(_)) => self.release(),
-            Err(error) => {
-                tracing::debug!("a WebSocket failed: {error}");
-                self.end = Some(match error {
-                    Error::Capacity(_) => CloseCode::Size,
-                    Error::Utf8(_) => CloseCode::Invalid,
-                    _ => CloseCode::Protocol,
-                });
+        let header_len = cursor.position() as usize;
+        let mask = mask.filter(|_| !(rsv1 || rsv2 || rsv3)).ok_or(CloseCode::Protocol)?;
+        let (len_before, text) = match (opcode, &mut self.message) {
+            (OpCode::Data(Data::Text), None) => (0, Some(TextCheck::default())),
+            (OpCode::Data(Data::Binary), None) => (0, None),
+            (OpCode::Data(Data::Continue), Some(message)) => (message.len, message.text.take()),
+            (OpCode::Control(control), _) if is_final && len <= MAX_CONTROL_BYTES => {
+                let end = header_len + len as usize;
+                let Some(payload) = bytes.get_mut(header_len..end) else { return Ok(None) };
+                unmask(payload, mask);
+                return answer(control, payload, replies).map(|()| Some(end));
             }
+            _ => return Err(CloseCode::Protocol),
+        };
+        if len > (self.max_message_bytes - len_before) as u64 {
+            return Err(CloseCode::Size);
         }
-        None
-    }
-
-    /// Keeps only what is unfinished, once every whole frame is used up.
-    fn release(&mut self) {
-        if self.whole > 0 {
-            self.bytes = self.bytes[self.whole..].to_vec();
-            (self.taken, self.whole) = (0, 0);
-        }
-        if !self.awaits_fragment {
-            self.decoder = None;
-        }
+        let awaited = len as usize;
+        self.message = Some(Message { len: len_before + awaited, text, awaited, mask, is_final });
+        Ok(Some(header_len))
     }
 }
 
-/// Stands in for the socket. Its only error is that the input has run out.
-struct Pipe<'a> {
-    input: &'a [u8],
-    output: &'a mut Vec<u8>,
-}
+impl Message {
+    /// Unmasks the next part of the payload, and tells whether the message is valid so far.
+    #[inline]
+    fn take(&mut self, part: &mut [u8]) -> bool {
+        unmask(part, self.mask);
+        self.mask =
+            u32::from_le_bytes(self.mask).rotate_right(part.len() as u32 % 4 * 8).to_le_bytes();
+        self.awaited -= part.len();
+        let is_last = self.is_complete();
+        self.text.as_mut().is_none_or(|text| text.accepts(part, is_last))
+    }
 
-impl Read for Pipe<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.input.is_empty() {
-            return Err(io::ErrorKind::WouldBlock.into());
-        }
-        self.input.read(buffer)
+    #[inline]
+    fn is_complete(&self) -> bool {
+        self.is_final && self.awaited == 0
     }
 }
 
-impl Write for Pipe<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.output.write(bytes)
+fn answer(control: Control, payload: &[u8], replies: &mut Vec<u8>) -> Result<(), CloseCode> {
+    match control {
+        Control::Ping => put_control(replies, Control::Pong, payload),
+        Control::Pong => {}
+        // A status takes two bytes.
+        Control::Close if payload.len() != 1 => return Err(CloseCode::Normal),
+        Control::Close | Control::Reserved(_) => return Err(CloseCode::Protocol),
     }
+    Ok(())
+}
 
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+#[inline]
+fn unmask(payload: &mut [u8], mask: [u8; 4]) {
+    let (words, rest) = payload.as_chunks_mut();
+    for word in words {
+        *word = (u32::from_ne_bytes(*word) ^ u32::from_ne_bytes(mask)).to_ne_bytes();
     }
+    rest.iter_mut().zip(mask).for_each(|(byte, mask)| *byte ^= mask);
 }
 
 #[cfg(test)]
@@ -178,19 +168,13 @@ mod tests {
         bytes
     }
 
-    /// What the parts carry and what is replied, read through a small buffer.
+    /// What the parts carry, and what is replied.
     fn feed<'a>(incoming: &mut Incoming, parts: impl Iterator<Item = &'a [u8]>) -> [Vec<u8>; 2] {
-        let (mut carried, mut replies, mut space) = (Vec::new(), Vec::new(), [0; 100]);
+        let (mut carried, mut replies) = (Vec::new(), Vec::new());
         for part in parts {
-            incoming.push(part);
-            loop {
-                let mut buffer = ReadBuf::new(&mut space);
-                incoming.unwrap(&mut buffer, &mut replies);
-                carried.extend_from_slice(buffer.filled());
-                if buffer.filled().is_empty() {
-                    break;
-                }
-            }
+            let mut bytes = [incoming.unfinished(), part].concat();
+            let len = incoming.unwrap(&mut bytes, &mut replies);
+            carried.extend_from_slice(&bytes[..len]);
         }
         [carried, replies]
     }
@@ -216,21 +200,33 @@ mod tests {
     }
 
     #[test]
-    fn memory_follows_what_has_arrived_and_is_given_back() {
+    fn a_payload_is_passed_on_as_it_arrives_and_none_of_it_is_kept() {
         let (mut incoming, input) = (Incoming::new(LIMIT), frame(FINAL | BINARY, &vec![1; LIMIT]));
-        feed(&mut incoming, [&input[..50]].into_iter());
-        assert!(incoming.decoder.is_none() && incoming.bytes.capacity() < 200);
+        assert_eq!(feed(&mut incoming, [&input[..51]].into_iter())[0], [1; 51 - 14]);
+        assert_eq!(incoming.unfinished.capacity(), 0);
 
-        assert_eq!(feed(&mut incoming, input[50..].chunks(9999))[0].len(), LIMIT);
-        assert!(incoming.decoder.is_none() && incoming.bytes.capacity() == 0);
+        assert_eq!(feed(&mut incoming, input[51..].chunks(9999))[0], vec![1; LIMIT - (51 - 14)]);
+        assert!(incoming.message.is_none() && incoming.unfinished.capacity() == 0);
+    }
+
+    #[test]
+    fn the_limit_covers_all_fragments_of_a_message() {
+        let input = [frame(BINARY, b"123"), frame(CONTINUATION, b"45"), frame(CONTINUATION, b"6")];
+        let mut incoming = Incoming::new(5);
+        assert_eq!(feed(&mut incoming, input.iter().map(Vec::as_slice))[0], b"12345");
+        assert_eq!(incoming.end(), Some(CloseCode::Size));
     }
 
     #[test]
     fn a_fault_ends_the_input_with_its_status() {
-        let half = vec![0; LIMIT / 2 + 1];
         for (input, status) in [
             (frame(FINAL | BINARY, &vec![0; LIMIT + 1])[..14].to_vec(), CloseCode::Size),
-            ([frame(BINARY, &half), frame(CONTINUATION, &half)].concat(), CloseCode::Size),
+            ([frame(BINARY, b""), frame(FINAL | TEXT, b"x")].concat(), CloseCode::Protocol),
+            (frame(PING, b""), CloseCode::Protocol),
+            (frame(FINAL | PING, &[0; 126]), CloseCode::Protocol),
+            (frame(FINAL | CLOSE, b"x"), CloseCode::Protocol),
+            (b"\xc1\x80mask".to_vec(), CloseCode::Protocol),
+            (frame(FINAL | TEXT, b"\xc3"), CloseCode::Invalid),
             (frame(FINAL | TEXT, b"\xff"), CloseCode::Invalid),
             (frame(FINAL | CONTINUATION, b"x"), CloseCode::Protocol),
             (b"\x83\x80mask".to_vec(), CloseCode::Protocol),

@@ -3,6 +3,8 @@
 
 mod handshake;
 mod incoming;
+mod outgoing;
+mod text;
 
 use std::io;
 use std::pin::Pin;
@@ -10,20 +12,17 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
-use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control};
 
-use crate::Output;
-use crate::transport::Arrival;
+use crate::transport::{Arrival, Transport};
+use crate::{Accepted, Output};
 pub(crate) use handshake::accept;
 use incoming::Incoming;
+use outgoing::put_control;
 
 /// Reading pauses while this much of pongs is unsent, or a client that never reads could pile
 /// them up.
 const MAX_PONG_BYTES: usize = 1 << 20;
-
-/// What the header of a frame under 64 KiB takes at most.
-const USUAL_HEADER_BYTES: usize = 4;
 
 /// How a protocol is carried in WebSocket.
 #[derive(Clone, Debug)]
@@ -43,25 +42,38 @@ pub struct WebSocketOptions {
 pub(crate) struct WebSocket {
     pub(crate) stream: TcpStream,
     prefer_text: bool,
+    authorization: Option<Box<[u8]>>,
     incoming: Incoming,
-    /// Whole frames, of which the first `sent` bytes have left.
-    outgoing: Vec<u8>,
-    sent: usize,
-    pong_bytes: usize,
+    /// The batch of messages that is being sent.
+    outgoing: Output,
+    /// Control frames, which follow the batch.
+    control: Vec<u8>,
     wants_ping: bool,
     /// Our close frame is written, and what still arrives is of no interest.
     is_finished: bool,
 }
 
+impl Accepted {
+    /// The `Authorization` header of the request that opened a WebSocket.
+    pub fn take_authorization(&mut self) -> Option<Box<[u8]>> {
+        let Transport::WebSocket(socket) = &mut self.transport else { return None };
+        socket.authorization.take()
+    }
+}
+
 impl WebSocket {
-    fn new(stream: TcpStream, options: &WebSocketOptions) -> Self {
+    fn new(
+        stream: TcpStream,
+        options: &WebSocketOptions,
+        authorization: Option<Box<[u8]>>,
+    ) -> Self {
         Self {
             stream,
             prefer_text: options.prefer_text,
+            authorization,
             incoming: Incoming::new(options.max_message_bytes),
-            outgoing: Vec::new(),
-            sent: 0,
-            pong_bytes: 0,
+            outgoing: Output::default(),
+            control: Vec::new(),
             wants_ping: false,
             is_finished: false,
         }
@@ -72,26 +84,26 @@ impl WebSocket {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<Arrival>> {
-        if !self.is_finished
-            && let Some(arrival) = self.unwrap(buffer)
-        {
-            return Poll::Ready(Ok(arrival));
+        if !self.is_finished && self.incoming.end().is_some() {
+            return Poll::Ready(Ok(Arrival::End));
         }
-        if self.pong_bytes > MAX_PONG_BYTES {
+        if self.control.len() > MAX_PONG_BYTES {
             ready!(self.poll_flush(context))?;
         }
         let start = buffer.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
-        Poll::Ready(Ok(match &buffer.filled()[start..] {
-            [] => Arrival::End,
-            _ if self.is_finished => Arrival::Bytes,
-            frames => {
-                self.incoming.push(frames);
-                buffer.set_filled(start);
-                // Part of a message is as good a sign of life as a pong.
-                self.unwrap(buffer).unwrap_or(Arrival::Pong)
-            }
-        }))
+        buffer.put_slice(self.incoming.unfinished());
+        let read = Pin::new(&mut self.stream).poll_read(context, buffer)?;
+        let frames = &mut buffer.filled_mut()[start..];
+        if read.is_pending() || frames.len() == self.incoming.unfinished().len() {
+            buffer.set_filled(start);
+            return read.map(|()| Ok(Arrival::End));
+        }
+        if self.is_finished {
+            return Poll::Ready(Ok(Arrival::Bytes));
+        }
+        let carried = self.incoming.unwrap(frames, &mut self.control);
+        buffer.set_filled(start + carried);
+        Poll::Ready(Ok(if carried > 0 { Arrival::Bytes } else { Arrival::Pong }))
     }
 
     pub(crate) fn poll_write(
@@ -102,17 +114,11 @@ impl WebSocket {
         // Taking nothing more until the last batch has left passes back-pressure on.
         ready!(self.poll_flush(context))?;
         if std::mem::take(&mut self.wants_ping) {
-            self.put_frame(OpCode::Control(Control::Ping), &[]);
+            put_control(&mut self.control, Control::Ping, &[]);
         }
         if !output.is_empty() {
-            let ((bytes, ends), mut start) = (output.take_frames(), 0);
-            self.outgoing.reserve(bytes.len() + ends.len() * USUAL_HEADER_BYTES);
-            for end in ends {
-                let payload = &bytes[std::mem::replace(&mut start, end)..end];
-                let is_text = self.prefer_text && str::from_utf8(payload).is_ok();
-                let kind = if is_text { Data::Text } else { Data::Binary };
-                self.put_frame(OpCode::Data(kind), payload);
-            }
+            self.outgoing =
+                output.take_frames(|bytes, ends| outgoing::wrap(bytes, ends, self.prefer_text));
         }
         self.poll_flush(context)
     }
@@ -124,39 +130,21 @@ impl WebSocket {
     pub(crate) fn poll_finish(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         if !std::mem::replace(&mut self.is_finished, true) {
             let status = u16::from(self.incoming.end().unwrap_or(CloseCode::Normal));
-            self.put_frame(OpCode::Control(Control::Close), &status.to_be_bytes());
+            put_control(&mut self.control, Control::Close, &status.to_be_bytes());
         }
         ready!(self.poll_flush(context))?;
         Pin::new(&mut self.stream).poll_shutdown(context)
     }
 
-    /// What the frames that have arrived amount to, if anything.
-    fn unwrap(&mut self, buffer: &mut ReadBuf<'_>) -> Option<Arrival> {
-        let (filled, outgoing) = (buffer.filled().len(), self.outgoing.len());
-        self.incoming.unwrap(buffer, &mut self.outgoing);
-        self.pong_bytes += self.outgoing.len() - outgoing;
-        if buffer.filled().len() > filled {
-            Some(Arrival::Bytes)
-        } else {
-            self.incoming.end().map(|_| Arrival::End)
-        }
-    }
-
-    #[inline]
-    fn put_frame(&mut self, opcode: OpCode, payload: &[u8]) {
-        let header = FrameHeader { opcode, ..FrameHeader::default() };
-        header
-            .format(payload.len() as u64, &mut self.outgoing)
-            .expect("a vector takes every write");
-        self.outgoing.extend_from_slice(payload);
-    }
-
     fn poll_flush(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while self.sent < self.outgoing.len() {
-            let unsent = &self.outgoing[self.sent..];
-            self.sent += ready!(Pin::new(&mut self.stream).poll_write(context, unsent))?;
+        while let Some(unsent) = self.outgoing.as_contiguous() {
+            let sent = ready!(Pin::new(&mut self.stream).poll_write(context, unsent))?;
+            self.outgoing.advance(sent);
         }
-        (self.outgoing, self.sent, self.pong_bytes) = (Vec::new(), 0, 0);
+        while !self.control.is_empty() {
+            let sent = ready!(Pin::new(&mut self.stream).poll_write(context, &self.control))?;
+            self.control = self.control[sent..].to_vec();
+        }
         Poll::Ready(Ok(()))
     }
 }

@@ -7,6 +7,7 @@ from pika import spec
 
 from support.amqp import Consumer, await_get, channel_to, drain, fill
 from support.raw_amqp import HEARTBEAT, RawAmqp
+from support.stomp import StompClient, encode
 from support.topology import declare
 from support.waiting import eventually, stopwatch
 
@@ -103,3 +104,19 @@ def test_a_blocked_connection_is_not_dropped_for_its_unread_heartbeats(warren):
             assert blocked.read_frame()[0] == HEARTBEAT
         warren.ctl(*MEMORY.clearing)
         assert blocked.expect(spec.Basic.Ack).delivery_tag == 1
+
+
+def test_an_alarm_holds_back_a_stomp_send_while_the_client_is_still_written_to(warren, transport):
+    MEMORY.turn_on(warren.start())
+    with StompClient(transport(warren.addresses)) as client, channel_to(warren) as channel:
+        client.connect().subscribe("/queue/jobs")
+        client.transport.send(
+            encode("BEGIN", {"transaction": "t", "receipt": "before"})
+            + encode("SEND", {"destination": "/queue/jobs"}, b"held")
+        )
+        assert client.read().headers["receipt-id"] == "before"
+        channel.queue_delete("jobs")
+        assert client.read().headers["message"] == "Server cancelled subscription"
+        warren.ctl(*MEMORY.clearing)
+        client.subscribe("/queue/jobs")
+        assert client.next().body == b"held"

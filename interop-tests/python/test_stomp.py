@@ -323,21 +323,3 @@ def test_an_error_and_a_disconnect_follow_the_receipts_of_earlier_frames(stomp, 
     )
     replies = [(frame.command, frame.headers["receipt-id"]) for frame in iter(client.read, None)]
     assert replies == [("RECEIPT", "0"), ("ERROR", "1"), ("RECEIPT", "2"), ("RECEIPT", "3")]
-
-
-@pytest.mark.warren_only
-@pytest.mark.parametrize(
-    "command, headers",
-    [
-        ("BEGIN", {"transaction": "t"}),
-        ("SEND", {"destination": "/topic/a", "transaction": "t"}),
-        ("ACK", {"id": "1", "transaction": "t"}),
-        ("SEND", {"destination": "/topic/a", "reply-to": "/temp-queue/r"}),
-    ],
-)
-def test_a_missing_feature_is_refused_by_name(stomp, command, headers):
-    client = stomp()
-    client.write(command, headers)
-    (error,) = iter(client.read, None)
-    assert error.headers["message"] == "not_implemented"
-    assert b"not supported" in error.body

@@ -1,30 +1,40 @@
 //! One client's connection: hands out its frames, and writes the session's events.
 
+use std::mem;
+use std::time::Duration;
+
 use warren_broker::{ChannelId, Confirm, Delivery, Eviction, Overdue, Session};
+use warren_config::{Config, Stomp};
 use warren_net::{CloseReason, Connection, Handover, Output, Protocol};
 
-use crate::codec::{Command, Decoder, Frame, MAX_HEAD_BYTES, OwnedFrame, put_heartbeat};
-use crate::destination::Destination;
+use crate::codec::{Command, Decoder, Frame, Headers, MAX_HEAD_BYTES, OwnedFrame, put_heartbeat};
+use crate::entrance::Entrance;
 use crate::fault::Fault;
 use crate::handshake::{self, Terms};
 use crate::queues::Declared;
 use crate::receipts::Receipts;
-use crate::send::{Sent, send};
+use crate::send::Sent;
 use crate::subscriptions::Subscriptions;
+use crate::transactions::Transactions;
 
 #[derive(Default)]
 pub(crate) struct Client {
     decoder: Decoder,
-    terms: Terms,
-    declared: Declared,
-    receipts: Receipts,
-    subscriptions: Subscriptions,
+    /// Used up by the login.
+    entrance: Entrance,
+    pub(crate) terms: Terms,
+    pub(crate) declared: Declared,
+    pub(crate) receipts: Receipts,
+    pub(crate) subscriptions: Subscriptions,
+    pub(crate) transactions: Transactions,
 }
 
 /// What has to wait for the broker.
 pub(crate) enum Request {
     /// A frame that needs the control plane.
     Frame(Box<OwnedFrame>),
+    /// The first frame is no CONNECT. It stays in the input until the client is logged in.
+    ImplicitConnect,
     /// An ERROR, which follows the receipts of earlier frames.
     Refusal(Fault),
     /// Too many receipts are owed to read on.
@@ -34,26 +44,17 @@ pub(crate) enum Request {
 impl Protocol for Client {
     type Request = Request;
 
+    fn login_limit(config: &Config) -> Duration {
+        config.stomp.login_timeout.unwrap_or(config.handshake_timeout)
+    }
+
     fn receive(&mut self, input: &mut &[u8], connection: &mut Connection) -> Option<Request> {
-        let (limit, now_ms) =
-            (connection.broker.config().stomp.max_frame_size, connection.broker.now_ms());
+        let (config, now_ms) = (connection.broker.config(), connection.broker.now_ms());
         let Some(session) = &mut connection.session else {
-            let decoded = self.decoder.decode(input, limit.min(MAX_HEAD_BYTES)).transpose()?;
-            return Some(decoded.map_or_else(|it| Request::Refusal(it.into()), Request::from));
+            return self.take_first_frame(input, config);
         };
-        while !self.receipts.is_full() {
-            let mut frame = match self.decoder.decode(input, limit) {
-                Ok(frame) => frame?,
-                Err(malformed) => return Some(Request::Refusal(malformed.into())),
-            };
-            frame.headers = self.terms.version.read(frame.headers);
-            match self.take_frame(&frame, now_ms, session) {
-                Ok(true) => {}
-                Ok(false) => return Some(frame.into()),
-                Err(fault) => return Some(Request::Refusal(blame(fault, &frame))),
-            }
-        }
-        Some(Request::Receipts)
+        let request = self.take_frames(input, now_ms, &config.stomp, session);
+        self.receipts.end_batch(session).err().map(Request::Refusal).or(request)
     }
 
     async fn handle(&mut self, request: Request, connection: &mut Connection) {
@@ -62,6 +63,7 @@ impl Protocol for Client {
                 let frame = frame.as_frame();
                 self.handle_frame(frame, connection).await.map_err(|fault| blame(fault, &frame))
             }
+            Request::ImplicitConnect => self.connect(Headers::default(), connection).await,
             Request::Refusal(fault) => Err(fault),
             Request::Receipts => Ok(()),
         };
@@ -89,9 +91,10 @@ impl Protocol for Client {
         }
     }
 
-    fn overdue(&mut self, Overdue { timeout_ms, .. }: Overdue, connection: &mut Connection) {
+    fn overdue(&mut self, Overdue { channel, timeout_ms }: Overdue, connection: &mut Connection) {
         let text = format!("A message was not acknowledged within {timeout_ms} ms");
-        refuse(&Fault::fatal("precondition_failed", text), connection);
+        let fault = Fault::fatal("precondition_failed", text);
+        refuse(&fault.about("subscription", self.subscriptions.id(channel)), connection);
     }
 
     fn heartbeat(&mut self, output: &mut Output) {
@@ -111,21 +114,82 @@ impl Protocol for Client {
 }
 
 impl Client {
+    pub(crate) fn new(entrance: Entrance) -> Self {
+        Self { entrance, ..Self::default() }
+    }
+
+    fn take_first_frame(&mut self, input: &mut &[u8], config: &Config) -> Option<Request> {
+        let (unparsed, limit) = (*input, config.stomp.max_frame_size.min(MAX_HEAD_BYTES));
+        Some(match self.decoder.decode(input, limit).transpose()? {
+            Err(malformed) => Request::Refusal(malformed.into()),
+            Ok(frame) if frame.command == Command::Connect => frame.into(),
+            // What is not STOMP, such as a request that a web page forged, logs nobody in.
+            Ok(frame)
+                if frame.command != Command::Unknown && self.entrance.may_skip_connect(config) =>
+            {
+                *input = unparsed;
+                Request::ImplicitConnect
+            }
+            Ok(frame) => {
+                let fault = Fault::fatal("Illegal command", "You must log in using CONNECT first");
+                Request::Refusal(blame(fault, &frame))
+            }
+        })
+    }
+
+    async fn connect(
+        &mut self,
+        headers: Headers<'_>,
+        connection: &mut Connection,
+    ) -> Result<(), Fault> {
+        self.terms = handshake::connect(headers, mem::take(&mut self.entrance), connection).await?;
+        Ok(())
+    }
+
+    #[inline]
+    fn take_frames(
+        &mut self,
+        input: &mut &[u8],
+        now_ms: u64,
+        config: &Stomp,
+        session: &mut Session,
+    ) -> Option<Request> {
+        while !self.receipts.is_full() {
+            let unparsed = *input;
+            let mut frame = match self.decoder.decode(input, config.max_frame_size) {
+                Ok(frame) => frame?,
+                Err(malformed) => return Some(Request::Refusal(malformed.into())),
+            };
+            if matches!(frame.command, Command::Send | Command::Commit)
+                && session.must_wait_to_publish()
+            {
+                *input = unparsed;
+                return None;
+            }
+            frame.headers = self.terms.version.read(frame.headers);
+            match self.take_frame(&frame, now_ms, config, session) {
+                Ok(true) => {}
+                Ok(false) => return Some(frame.into()),
+                Err(fault) => return Some(Request::Refusal(blame(fault, &frame))),
+            }
+        }
+        Some(Request::Receipts)
+    }
+
     /// Acts on a frame of the data plane, and tells whether this was one.
     #[inline]
     fn take_frame(
         &mut self,
         frame: &Frame<'_>,
         now_ms: u64,
+        config: &Stomp,
         session: &mut Session,
     ) -> Result<bool, Fault> {
         match frame.command {
-            Command::Send => {
-                let sent = send(frame, now_ms, &self.declared, &mut self.receipts, session)?;
-                Ok(sent == Sent::Published)
-            }
+            Command::Send => Ok(self.send(frame, now_ms, config, session)? == Sent::Published),
             Command::Ack | Command::Nack => {
-                self.subscriptions.settle(*frame, self.terms.version, session)?;
+                let Self { subscriptions, terms, transactions, .. } = self;
+                subscriptions.settle(*frame, terms.version, config, transactions, session)?;
                 self.owe_receipt(frame, session);
                 Ok(true)
             }
@@ -140,25 +204,26 @@ impl Client {
     ) -> Result<(), Fault> {
         let Frame { command, headers, .. } = frame;
         let Some(session) = &mut connection.session else {
-            if command != Command::Connect {
-                return Err(Fault::fatal("Illegal command", "You must log in using CONNECT first"));
-            }
-            self.terms = handshake::connect(headers, connection).await?;
+            self.connect(headers, connection).await?;
+            self.terms.put_connected(connection);
             return Ok(());
         };
+        let config = &connection.broker.config().stomp;
         match command {
             Command::Send => {
-                return self.declare_and_send(&frame, connection.broker.now_ms(), session).await;
+                return self
+                    .declare_and_send(&frame, connection.broker.now_ms(), config, session)
+                    .await;
             }
             Command::Subscribe => {
                 let Self { subscriptions, terms, declared, .. } = self;
-                subscriptions.subscribe(headers, terms, declared, session).await?;
+                subscriptions.subscribe(headers, terms, config, declared, session).await?;
             }
             Command::Unsubscribe => self.subscriptions.unsubscribe(headers, session).await?,
             Command::Disconnect => {}
             Command::Connect => return Err(Fault::fatal("Illegal command", "Already connected")),
             Command::Begin | Command::Commit | Command::Abort => {
-                return Err(Fault::not_supported("transactions"));
+                self.transactions.handle(frame, &mut self.receipts, session).await?;
             }
             _ => {
                 let name = String::from_utf8_lossy(frame.name);
@@ -171,21 +236,6 @@ impl Client {
             connection.close();
         }
         Ok(())
-    }
-
-    async fn declare_and_send(
-        &mut self,
-        frame: &Frame<'_>,
-        now_ms: u64,
-        session: &mut Session,
-    ) -> Result<(), Fault> {
-        let destination = frame.headers.get("destination");
-        let queue = Destination::parse(destination.as_deref(), "SEND")?.key;
-        self.declared.ensure(&queue, frame.headers, session).await?;
-        match send(frame, now_ms, &self.declared, &mut self.receipts, session)? {
-            Sent::Published => Ok(()),
-            Sent::NeedsQueue => Err(Fault::fatal("not_found", format_args!("no queue '{queue}'"))),
-        }
     }
 
     #[inline]

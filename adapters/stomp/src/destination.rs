@@ -11,6 +11,7 @@ pub(crate) const REPLY_QUEUE: &str = "/reply-queue/";
 pub(crate) const TEMP_QUEUE: &str = "/temp-queue/";
 const PREFIXES: [&str; 5] = ["/exchange", "/topic", "/queue", "/amq/queue", REPLY_QUEUE];
 
+/// As in RabbitMQ, a message shows `/topic` only if it came through this one.
 const TOPIC_EXCHANGE: &str = "amq.topic";
 
 /// What AMQP 0-9-1 can carry.
@@ -35,16 +36,23 @@ pub(crate) struct Destination<'a> {
 }
 
 impl<'a> Destination<'a> {
-    /// Reads the `destination` header of a `command`.
+    /// Reads the `destination` header of a `command`. Topics are those of `topic_exchange`.
     #[inline]
-    pub(crate) fn parse(header: Option<&'a [u8]>, command: &str) -> Result<Self, Fault> {
+    pub(crate) fn parse(
+        header: Option<&'a [u8]>,
+        command: &str,
+        topic_exchange: &'a str,
+    ) -> Result<Self, Fault> {
         let header = header.ok_or_else(|| {
             let detail = format_args!("\"{command}\" must include a 'destination' header\n");
             Fault::mistake("Missing destination", detail)
         })?;
         let text = str::from_utf8(header).map_err(|_| invalid("A destination must be UTF-8"))?;
-        let (kind, exchange, key) = split(text)?;
-        let (exchange, key) = (unescape(exchange), unescape(key));
+        let (kind, exchange, key) = split(text).ok_or_else(|| refusal(text, command))?;
+        let (exchange, key) = (
+            if kind == Kind::Topic { topic_exchange.into() } else { unescape(exchange) },
+            unescape(key),
+        );
         if exchange.len().max(key.len()) > MAX_NAME_BYTES {
             return Err(invalid(format_args!("A name is longer than {MAX_NAME_BYTES} bytes")));
         }
@@ -74,37 +82,37 @@ pub(crate) fn put_origin(out: &mut Vec<u8>, message: &Message) {
 }
 
 #[inline]
-fn split(text: &str) -> Result<(Kind, &str, &str), Fault> {
+fn split(text: &str) -> Option<(Kind, &str, &str)> {
     let is_name = |name: &str| !name.is_empty() && !name.contains('/');
     let after = |prefix| text.strip_prefix(prefix).filter(|name| is_name(name));
     if let Some(name) = after("/queue/") {
-        return Ok((Kind::Queue, "", name));
+        return Some((Kind::Queue, "", name));
     }
     if let Some(name) = after("/topic/") {
-        return Ok((Kind::Topic, TOPIC_EXCHANGE, name));
+        return Some((Kind::Topic, "", name));
     }
     if let Some(path) = text.strip_prefix("/exchange/")
         && let (exchange, key) = path.split_once('/').unwrap_or((path, ""))
         && is_name(exchange)
         && !key.contains('/')
     {
-        return Ok((Kind::Exchange, exchange, key));
+        return Some((Kind::Exchange, exchange, key));
     }
     // The name of a reply queue is whatever another protocol's client wrote, slashes included.
     let reply_queue = || text.strip_prefix(REPLY_QUEUE).filter(|name| !name.is_empty());
     if let Some(name) = after("/amq/queue/").or_else(reply_queue) {
-        return Ok((Kind::ExistingQueue, "", name));
+        return Some((Kind::ExistingQueue, "", name));
     }
-    if is_name(text) { Ok((Kind::Queue, "", text)) } else { Err(refusal(text)) }
+    is_name(text).then_some((Kind::Queue, "", text))
 }
 
 #[cold]
-fn refusal(text: &str) -> Fault {
+fn refusal(text: &str, command: &str) -> Fault {
     if text.is_empty() {
         return invalid("Destination cannot be blank");
     }
     if text.starts_with(TEMP_QUEUE) {
-        return Fault::not_supported("/temp-queue destinations");
+        return invalid(format_args!("'{text}' is not a valid destination for '{command}'\n"));
     }
     let kinds = ["exchange", "topic", "queue", "amq/queue", "reply-queue"];
     let known = kinds.into_iter().find_map(|kind| {
@@ -151,7 +159,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Destination<'_>, Fault> {
-        Destination::parse(Some(text.as_bytes()), "SEND")
+        Destination::parse(Some(text.as_bytes()), "SEND", TOPIC_EXCHANGE)
     }
 
     #[test]

@@ -6,6 +6,7 @@ use warren_broker::{Error, ErrorKind};
 use warren_net::Output;
 
 use crate::codec::{FrameWriter, Malformed};
+use crate::destination::MAX_NAME_BYTES;
 use crate::handshake::VERSIONS;
 
 /// Boxed, so that the result of each frame stays small.
@@ -36,13 +37,16 @@ impl Fault {
         fault
     }
 
+    pub(crate) fn bad_connect(detail: impl Display) -> Self {
+        Self::fatal("Bad CONNECT", detail)
+    }
+
     pub(crate) fn invalid_header(name: &str, expected: &str) -> Self {
         Self::mistake("Invalid header", format_args!("'{name}' must be {expected}"))
     }
 
-    pub(crate) fn not_supported(feature: &str) -> Self {
-        let detail = format_args!("{feature} are not supported by this version of warren");
-        Self::fatal("not_implemented", detail)
+    pub(crate) fn header_too_long(name: &str) -> Self {
+        Self::invalid_header(name, &format!("at most {MAX_NAME_BYTES} bytes long"))
     }
 
     /// Adds a header, if there is a value for it.

@@ -1,11 +1,13 @@
 //! CONNECT: the version, the login, the vhost and heart-beats.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use warren_broker::{Credentials, Identity, RABBITMQ_VERSION, VERSION, unique_name};
 use warren_net::{Connection, Heartbeat};
 
 use crate::codec::{FrameWriter, Headers, parse_number};
+use crate::entrance::{Claim, Entrance, Seat};
 use crate::fault::Fault;
 
 pub(crate) const VERSIONS: &str = "1.0,1.1,1.2";
@@ -21,11 +23,13 @@ pub(crate) enum Version {
     V1_2,
 }
 
-/// What CONNECTED told the client.
+/// What CONNECTED tells the client.
 #[derive(Default)]
 pub(crate) struct Terms {
     pub(crate) version: Version,
     pub(crate) session_id: Box<str>,
+    intervals: Intervals,
+    _seat: Option<Arc<Seat>>,
 }
 
 impl Version {
@@ -51,9 +55,10 @@ impl Version {
     }
 }
 
-/// Opens the session, and answers with CONNECTED.
+/// Opens the session that the headers of a CONNECT ask for.
 pub(crate) async fn connect(
     headers: Headers<'_>,
+    entrance: Entrance,
     connection: &mut Connection,
 ) -> Result<Terms, Fault> {
     let version = Version::agree(headers).ok_or_else(|| {
@@ -61,30 +66,41 @@ pub(crate) async fn connect(
     })?;
     let headers = version.read(headers);
     let intervals = Intervals::agree(headers.text("heart-beat").as_deref().unwrap_or("0,0"))
-        .ok_or_else(|| refusal("'heart-beat' must be two numbers with a comma between"))?;
+        .ok_or_else(|| {
+            Fault::bad_connect("'heart-beat' must be two numbers with a comma between")
+        })?;
     connection.chronicle.note_protocol(&format!("{{'STOMP',{:?}}}", version.name()), None);
-    let identity = log_in(headers, connection).await?;
+    let identity = log_in(entrance.claim(headers, connection.broker.config())?, connection).await?;
+    let seat = entrance.take_seat(connection.broker.config())?;
     let vhost = headers.text("host");
     let vhost = vhost.unwrap_or_else(|| connection.broker.config().stomp.default_vhost.clone());
     let session = connection.open_session(identity, &vhost).await;
     session
-        .map_err(|_| refusal(format!("Virtual host '{vhost}' access denied")))?
+        .map_err(|_| Fault::bad_connect(format!("Virtual host '{vhost}' access denied")))?
         .enforce_consumer_timeout();
-    connection.set_heartbeat(intervals.heartbeat());
-
-    let session_id = unique_name("session");
-    FrameWriter::start(&mut connection.output, "CONNECTED")
-        .header("server", format!("RabbitMQ/{RABBITMQ_VERSION}"))
-        .header("session", &session_id)
-        .header("heart-beat", format!("{},{}", intervals.send_ms, intervals.receive_ms))
-        .header("version", version.name())
-        .header("warren-version", VERSION)
-        .finish();
-    Ok(Terms { version, session_id: session_id.into() })
+    let idle_limit = entrance.idle_limit(connection.broker.config());
+    connection.set_heartbeat(intervals.heartbeat(idle_limit));
+    Ok(Terms { version, session_id: unique_name("session").into(), intervals, _seat: seat })
 }
 
-async fn log_in(headers: Headers<'_>, connection: &Connection) -> Result<Identity, Fault> {
-    let (login, passcode) = (headers.text("login"), headers.get("passcode"));
+impl Terms {
+    pub(crate) fn put_connected(&self, connection: &mut Connection) {
+        let is_shown = !connection.broker.config().stomp.hide_server_info;
+        let Intervals { send_ms, receive_ms } = self.intervals;
+        FrameWriter::start(&mut connection.output, "CONNECTED")
+            .header_if("server", is_shown.then(|| format!("RabbitMQ/{RABBITMQ_VERSION}")))
+            .header("session", &*self.session_id)
+            .header("heart-beat", format!("{send_ms},{receive_ms}"))
+            .header("version", self.version.name())
+            .header_if("warren-version", is_shown.then_some(VERSION))
+            .finish();
+    }
+}
+
+async fn log_in(
+    Claim { login, passcode }: Claim,
+    connection: &Connection,
+) -> Result<Identity, Fault> {
     let configured = connection.broker.config().stomp.default_login.as_ref();
     let (default_user, default_password) =
         configured.map_or(("guest", "guest"), |(user, password)| (user, password));
@@ -96,20 +112,16 @@ async fn log_in(headers: Headers<'_>, connection: &Connection) -> Result<Identit
         None if user == default_user => {
             Credentials::Password { user, password: default_password.as_bytes() }
         }
-        None => return Err(refusal("Missing login or passcode header(s)")),
+        None => return Err(Fault::bad_connect("Missing login or passcode header(s)")),
     };
     connection.authenticate(credentials).await.map_err(|_| match login {
-        Some(ref user) => refusal(format!("Access refused for user '{user}'")),
-        None => refusal("Access refused without a login"),
+        Some(ref user) => Fault::bad_connect(format!("Access refused for user '{user}'")),
+        None => Fault::bad_connect("Access refused without a login"),
     })
 }
 
-fn refusal(detail: impl std::fmt::Display) -> Fault {
-    Fault::fatal("Bad CONNECT", detail)
-}
-
 /// The server's side of `heart-beat`. Zero is none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Intervals {
     send_ms: u64,
     receive_ms: u64,
@@ -126,12 +138,14 @@ impl Intervals {
     }
 
     /// RabbitMQ gives up after between two and three intervals of silence.
-    fn heartbeat(self) -> Heartbeat {
+    fn heartbeat(self, idle_limit: Option<Duration>) -> Heartbeat {
         let duration = |millis| (millis > 0).then(|| Duration::from_millis(millis));
+        let silence = duration(self.receive_ms).map(|interval| interval / 2 * 5);
         Heartbeat {
             send_after: duration(self.send_ms).map(|interval| interval / 2),
-            expect_within: duration(self.receive_ms).map(|interval| interval / 2 * 5),
-            ping_after: duration(self.receive_ms),
+            expect_within: silence.into_iter().chain(idle_limit).min(),
+            // A ping that is due only at the limit never goes out, but makes the client's own count.
+            ping_after: duration(self.receive_ms).or(idle_limit),
         }
     }
 }
@@ -154,7 +168,7 @@ mod tests {
 
     #[test]
     fn the_longest_interval_does_not_overflow() {
-        let heartbeat = Intervals { send_ms: u64::MAX, receive_ms: u64::MAX }.heartbeat();
+        let heartbeat = Intervals { send_ms: u64::MAX, receive_ms: u64::MAX }.heartbeat(None);
         assert!(heartbeat.expect_within > heartbeat.ping_after);
     }
 }

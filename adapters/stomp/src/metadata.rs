@@ -7,7 +7,7 @@ use warren_message::{Message, Properties, convert};
 
 use crate::codec::{parse_flag, parse_number};
 use crate::codec::{put_escaped, put_header, put_number};
-use crate::destination::{self, MAX_NAME_BYTES, REPLY_QUEUE, TEMP_QUEUE};
+use crate::destination::{self, MAX_NAME_BYTES, REPLY_QUEUE};
 use crate::fault::Fault;
 
 /// The headers of a SEND, sorted by what they are for. Of a repeated header the first counts.
@@ -15,6 +15,7 @@ use crate::fault::Fault;
 pub(crate) struct SendHeaders<'a> {
     pub(crate) destination: Option<&'a [u8]>,
     pub(crate) receipt: Option<&'a [u8]>,
+    pub(crate) transaction: Option<&'a [u8]>,
     pub(crate) properties: Properties<'a>,
 }
 
@@ -27,7 +28,7 @@ impl<'a> SendHeaders<'a> {
     ) -> Result<Self, Fault> {
         table.clear();
         let mut sorted = Self::default();
-        let Self { destination, receipt, properties } = &mut sorted;
+        let Self { destination, receipt, transaction, properties } = &mut sorted;
         let (mut persistent, mut priority, mut timestamp) = (None, None, None);
         for (name, value) in headers {
             let (slot, is_short) = match name {
@@ -46,7 +47,7 @@ impl<'a> SendHeaders<'a> {
                 b"type" => (&mut properties.kind, true),
                 b"user-id" => (&mut properties.user_id, true),
                 b"app-id" => (&mut properties.app_id, true),
-                b"transaction" => return Err(Fault::not_supported("transactions")),
+                b"transaction" => (&mut *transaction, false),
                 b"message-id" => {
                     let detail = "'message-id' is not allowed on 'SEND'.\n";
                     return Err(Fault::mistake("Invalid header", detail));
@@ -63,9 +64,6 @@ impl<'a> SendHeaders<'a> {
             if is_short {
                 check_short(name, first)?;
             }
-        }
-        if properties.reply_to.is_some_and(|it| it.starts_with(TEMP_QUEUE.as_bytes())) {
-            return Err(Fault::not_supported("/temp-queue destinations"));
         }
         let is_persistent = persistent.and_then(parse_flag) == Some(true);
         properties.delivery_mode = is_persistent.then_some(Properties::PERSISTENT);
@@ -153,8 +151,7 @@ fn check_short(name: &[u8], text: &[u8]) -> Result<(), Fault> {
     if text.len() <= MAX_NAME_BYTES {
         return Ok(());
     }
-    let expected = format!("at most {MAX_NAME_BYTES} bytes long");
-    Err(Fault::invalid_header(&String::from_utf8_lossy(name), &expected))
+    Err(Fault::header_too_long(&String::from_utf8_lossy(name)))
 }
 
 #[cfg(test)]

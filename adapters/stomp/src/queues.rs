@@ -7,8 +7,8 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use foldhash::HashSet;
 use md5::{Digest, Md5};
 use warren_broker::{QueueSpec, Session, unique_name};
-use warren_message::table::{TableBuf, Value};
 
+use crate::arguments;
 use crate::codec::Headers;
 use crate::destination::{Destination, Kind, MAX_NAME_BYTES};
 use crate::fault::Fault;
@@ -17,19 +17,6 @@ const SUBSCRIPTION_PREFIX: &str = "stomp-subscription";
 
 /// Past this many, a connection forgets which queues it has declared.
 const MAX_DECLARED: usize = 1 << 16;
-
-/// The headers that RabbitMQ passes on as arguments of a queue.
-const TEXT_ARGUMENTS: [&str; 4] =
-    ["x-dead-letter-exchange", "x-dead-letter-routing-key", "x-max-age", "x-queue-type"];
-const NUMBER_ARGUMENTS: [&str; 7] = [
-    "x-expires",
-    "x-max-length",
-    "x-max-length-bytes",
-    "x-max-priority",
-    "x-message-ttl",
-    "x-stream-filter-size-bytes",
-    "x-stream-max-segment-size-bytes",
-];
 
 /// The `/queue` destinations that a connection has declared. Its later frames need not repeat the
 /// headers of the first.
@@ -76,8 +63,7 @@ pub(crate) async fn declare_for_subscription(
     let durable = is_durable(headers);
     let name = match headers.text("x-queue-name") {
         Some(name) if name.len() > MAX_NAME_BYTES => {
-            let expected = format!("at most {MAX_NAME_BYTES} bytes long");
-            return Err(Fault::invalid_header("x-queue-name", &expected));
+            return Err(Fault::header_too_long("x-queue-name"));
         }
         Some(name) => Some(name),
         None if durable => {
@@ -99,13 +85,10 @@ pub(crate) fn is_durable(headers: Headers<'_>) -> bool {
     ["durable", "persistent"].iter().any(|name| headers.flag(name) == Some(true))
 }
 
-/// The arguments of those `names` that are among the headers, as numbers.
-pub(crate) fn number_arguments(names: &[&str], headers: Headers<'_>) -> Result<TableBuf, Fault> {
-    names.iter().try_fold(TableBuf::default(), |table, name| {
-        let Some(text) = headers.text(name) else { return Ok(table) };
-        let number = text.trim().parse().map_err(|_| Fault::invalid_header(name, "a number"))?;
-        Ok(table.with(name, Value::I64(number)))
-    })
+/// Declares the queue behind a `/temp-queue`, under a name that cannot be guessed.
+pub(crate) async fn declare_for_replies(session: &mut Session) -> Result<Arc<str>, Fault> {
+    let spec = QueueSpec { exclusive: true, auto_delete: true, ..Default::default() };
+    Ok(session.declare_queue(spec).await?.name)
 }
 
 async fn declare(
@@ -113,14 +96,10 @@ async fn declare(
     headers: Headers<'_>,
     session: &mut Session,
 ) -> Result<Arc<str>, Fault> {
-    let mut arguments = number_arguments(&NUMBER_ARGUMENTS, headers)?;
-    for name in TEXT_ARGUMENTS {
-        headers.text(name).inspect(|text| arguments.push(name, text.trim()));
-    }
     let spec = QueueSpec {
         exclusive: headers.flag("exclusive").unwrap_or(defaults.exclusive),
         auto_delete: headers.flag("auto-delete").unwrap_or(defaults.auto_delete),
-        arguments,
+        arguments: arguments::of_queue(headers)?,
         ..defaults
     };
     Ok(session.declare_queue(spec).await?.name)

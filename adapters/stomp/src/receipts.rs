@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::task::Waker;
 
-use warren_broker::{ChannelId, Confirm, Session, Token};
+use warren_broker::{ChannelId, Confirm, Refusal, Session, Token};
 use warren_net::{Connection, Output};
 
 use crate::codec::FrameWriter;
@@ -22,6 +22,10 @@ pub(crate) struct Receipts {
     waiting: VecDeque<(u64, usize)>,
     /// The ids, end to end.
     ids: Vec<u8>,
+    /// The last token before this batch's first SEND that wanted no receipt.
+    unreceipted_after: Option<u64>,
+    /// Why a SEND that waits for its receipt will not get it.
+    refusal: Option<Fault>,
 }
 
 impl Receipts {
@@ -46,6 +50,27 @@ impl Receipts {
     }
 
     #[inline]
+    pub(crate) fn note_unreceipted_send(&mut self) {
+        self.unreceipted_after.get_or_insert(self.last_seq);
+    }
+
+    /// Ends a batch, and fails if a queue has refused a SEND that wanted no receipt. Later frames
+    /// then get none, since a client takes a receipt to vouch for all that went before.
+    pub(crate) fn end_batch(&mut self, session: &mut Session) -> Result<(), Fault> {
+        session.flush();
+        let last_seq = self.unreceipted_after.take().unwrap_or(self.last_seq);
+        let Some(Refusal { cause, has_token }) = session.take_refusal() else { return Ok(()) };
+        self.refusal.get_or_insert_with(|| cause.clone().into());
+        if has_token {
+            return Ok(());
+        }
+        while let Some((_, len)) = self.waiting.pop_back_if(|(seq, _)| *seq > last_seq) {
+            self.ids.truncate(self.ids.len() - len);
+        }
+        Err(cause.into())
+    }
+
+    #[inline]
     pub(crate) fn is_full(&self) -> bool {
         self.ids.len() + self.waiting.len() * size_of::<(u64, usize)>() > MAX_WAITING_BYTES
     }
@@ -57,7 +82,9 @@ impl Receipts {
             let id;
             (id, ids) = ids.split_at(len);
             if !confirm.accepted {
-                let fault = Fault::fatal("internal_error", "The broker could not store a message");
+                let fault = self.refusal.take().unwrap_or_else(|| {
+                    Fault::fatal("internal_error", "The broker could not store a message")
+                });
                 let fault = fault.about("receipt-id", Some(id));
                 *self = Self::default();
                 return Err(fault);

@@ -9,15 +9,17 @@ use foldhash::HashMap;
 use slab::Slab;
 use warren_broker::{self as broker, BindingSpec, ChannelId, ConsumerSpec, Credit};
 use warren_broker::{Delivery, Outcome, Session};
-use warren_message::table::TableBuf;
+use warren_config::Stomp;
+use warren_message::table::{Table, TableBuf};
 use warren_net::Output;
 
 use crate::codec::{Command, Frame, FrameWriter, Headers, parse_number, put_header, put_number};
-use crate::destination::{self, Destination, Kind};
+use crate::destination::{self, Destination, Kind, TEMP_QUEUE};
 use crate::fault::Fault;
 use crate::handshake::{Terms, Version};
 use crate::queues::{self, Declared};
-use crate::{metadata, receipts};
+use crate::transactions::Transactions;
+use crate::{arguments, metadata, receipts};
 
 const FIRST_CHANNEL: ChannelId = receipts::CHANNEL + 1;
 
@@ -33,8 +35,9 @@ struct Subscription {
     id: Option<Box<[u8]>>,
     consumer_tag: Arc<str>,
     ack: AckMode,
-    /// The queue that a durable UNSUBSCRIBE deletes.
-    topic_queue: Option<Arc<str>>,
+    queue: Arc<str>,
+    /// Whether a durable UNSUBSCRIBE deletes the queue.
+    is_topic: bool,
     /// Each message's id is this and its delivery tag: `SESSION-SERIAL-CHANNEL-`. The serial keeps
     /// a late ACK away from the channel's next subscription.
     id_prefix: Box<[u8]>,
@@ -54,14 +57,15 @@ impl Subscriptions {
         &mut self,
         headers: Headers<'_>,
         terms: &Terms,
+        config: &Stomp,
         declared: &mut Declared,
         session: &mut Session,
     ) -> Result<(), Fault> {
         let destination = headers.get("destination");
-        let destination = Destination::parse(destination.as_deref(), "SUBSCRIBE")?;
+        let destination =
+            Destination::parse(destination.as_deref(), "SUBSCRIBE", &config.topic_exchange)?;
         let (tag, ack) = (consumer_tag(headers)?, AckMode::of(headers)?);
-        let (credit, arguments) =
-            (credit(headers)?, queues::number_arguments(&["x-priority"], headers)?);
+        let (credit, arguments) = (credit(headers)?, arguments::of_consumer(headers)?);
         let channel = self.vacant_channel(&tag)?;
 
         let Destination { kind, exchange, key } = &destination;
@@ -82,7 +86,7 @@ impl Subscriptions {
             arguments: arguments.as_table(),
         };
         // The consumer comes first, so that an auto-delete queue goes if its binding is refused.
-        let consumer_tag = session.consume(consumer).await?;
+        session.consume(consumer).await?;
         if let Kind::Topic | Kind::Exchange = kind {
             let binding = BindingSpec {
                 source: Arc::from(&**exchange),
@@ -94,19 +98,35 @@ impl Subscriptions {
             session.bind(binding).await?;
         }
 
-        self.started += 1;
-        let (id, mut id_line) = (headers.get("id").map(Box::from), Vec::new());
-        id.iter().for_each(|id| put_header(&mut id_line, b"subscription", id));
-        let id_prefix = format!("{}-{}-{channel}-", terms.session_id, self.started);
-        self.channels.insert(consumer_tag.clone(), channel);
-        self.by_slot.insert(Subscription {
-            id,
-            consumer_tag,
-            ack,
-            topic_queue: (*kind == Kind::Topic).then_some(queue),
-            id_prefix: id_prefix.into_bytes().into(),
-            id_line: id_line.into(),
-        });
+        self.add(&consumer, headers.get("id").as_deref(), ack, *kind == Kind::Topic, terms);
+        Ok(())
+    }
+
+    /// The queue behind a `/temp-queue` destination, once it is open.
+    pub(crate) fn reply_queue(&self, destination: &[u8]) -> Option<&str> {
+        let channel = self.channels.get(&*String::from_utf8_lossy(destination))?;
+        Some(&self.by_slot[slot(*channel)].queue)
+    }
+
+    /// Gives a `/temp-queue` destination a queue, and a subscription that has it as its id.
+    pub(crate) async fn open_reply_queue(
+        &mut self,
+        destination: &[u8],
+        terms: &Terms,
+        session: &mut Session,
+    ) -> Result<(), Fault> {
+        let tag = String::from_utf8_lossy(destination);
+        let consumer = ConsumerSpec {
+            channel: self.vacant_channel(&tag)?,
+            tag: &tag,
+            queue: &queues::declare_for_replies(session).await?,
+            settles_itself: true,
+            credit: Credit::Unlimited,
+            exclusive: false,
+            arguments: Table::default(),
+        };
+        session.consume(consumer).await?;
+        self.add(&consumer, Some(destination), AckMode::Auto, false, terms);
         Ok(())
     }
 
@@ -119,8 +139,8 @@ impl Subscriptions {
             let detail = "UNSUBSCRIBE must refer to an existing subscription.\n";
             Fault::mistake("No subscription found", detail)
         })?;
-        let topic_queue = self.end(channel, session).topic_queue;
-        if let Some(queue) = topic_queue.filter(|_| queues::is_durable(headers)) {
+        let Subscription { queue, is_topic, .. } = self.end(channel, session);
+        if is_topic && queues::is_durable(headers) {
             session.delete_queue(&queue, false, false).await?;
         }
         Ok(())
@@ -133,17 +153,20 @@ impl Subscriptions {
             .about("subscription", self.end(channel, session).id)
     }
 
+    pub(crate) fn id(&self, channel: ChannelId) -> Option<&[u8]> {
+        self.by_slot.get(slot(channel))?.id.as_deref()
+    }
+
     /// Acts on an ACK or a NACK.
     #[inline]
     pub(crate) fn settle(
         &self,
         Frame { command, headers, .. }: Frame<'_>,
         version: Version,
+        config: &Stomp,
+        transactions: &Transactions,
         session: &mut Session,
     ) -> Result<(), Fault> {
-        if headers.get("transaction").is_some() {
-            return Err(Fault::not_supported("transactions"));
-        }
         let name = if version == Version::V1_2 { "id" } else { "message-id" };
         let id = headers.get(name).ok_or_else(|| {
             let detail = format_args!("ACK and NACK must include the '{name}' header\n");
@@ -159,10 +182,16 @@ impl Subscriptions {
         })?;
         let outcome = match command {
             Command::Ack => Outcome::Accepted,
-            _ if headers.flag("requeue") == Some(false) => Outcome::Rejected,
-            _ => Outcome::Requeued,
+            _ if headers.flag("requeue").unwrap_or(config.nack_requeues) => Outcome::Requeued,
+            _ => Outcome::Rejected,
         };
-        Ok(session.settle(channel, tag, subscription.ack == AckMode::Cumulative, outcome)?)
+        let multiple = subscription.ack == AckMode::Cumulative;
+        Ok(match headers.get("transaction") {
+            None => session.settle(channel, tag, multiple, outcome),
+            Some(name) => {
+                session.settle_in(transactions.id(&name)?, channel, tag, multiple, outcome)
+            }
+        }?)
     }
 
     #[inline]
@@ -206,6 +235,30 @@ impl Subscriptions {
         })
     }
 
+    fn add(
+        &mut self,
+        &ConsumerSpec { channel, tag, queue, .. }: &ConsumerSpec<'_>,
+        id: Option<&[u8]>,
+        ack: AckMode,
+        is_topic: bool,
+        terms: &Terms,
+    ) {
+        self.started += 1;
+        let (consumer_tag, mut id_line) = (Arc::<str>::from(tag), Vec::new());
+        id.inspect(|id| put_header(&mut id_line, b"subscription", id));
+        let id_prefix = format!("{}-{}-{channel}-", terms.session_id, self.started);
+        self.channels.insert(consumer_tag.clone(), channel);
+        self.by_slot.insert(Subscription {
+            id: id.map(Box::from),
+            consumer_tag,
+            ack,
+            queue: queue.into(),
+            is_topic,
+            id_prefix: id_prefix.into_bytes().into(),
+            id_line: id_line.into(),
+        });
+    }
+
     fn end(&mut self, channel: ChannelId, session: &mut Session) -> Subscription {
         session.close_channel(channel);
         let subscription = self.by_slot.remove(slot(channel));
@@ -232,6 +285,10 @@ fn slot(channel: ChannelId) -> usize {
 
 /// RabbitMQ's tags. A subscription without an id goes by its destination.
 fn consumer_tag(headers: Headers<'_>) -> Result<String, Fault> {
+    if headers.get("id").is_some_and(|id| id.starts_with(TEMP_QUEUE.as_bytes())) {
+        let detail = format_args!("An 'id' may not start with {TEMP_QUEUE}\n");
+        return Err(Fault::mistake("Invalid id", detail));
+    }
     let tag = |prefix, name| Some(format!("{prefix}{}", headers.text(name)?));
     tag("T_", "id").or_else(|| tag("Q_", "destination")).ok_or_else(|| {
         let detail = "UNSUBSCRIBE must include a 'destination' or 'id' header";

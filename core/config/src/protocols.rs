@@ -1,6 +1,7 @@
 //! Each protocol's settings.
 
 use std::fmt;
+use std::time::Duration;
 
 use crate::access::HIDDEN;
 use crate::{KIB, Listen, MIB};
@@ -59,6 +60,16 @@ pub struct Stomp {
     pub default_login: Option<(String, String)>,
     /// The largest frame, in bytes.
     pub max_frame_size: usize,
+    /// The exchange behind `/topic`.
+    pub topic_exchange: String,
+    /// Whether a NACK requeues unless it says otherwise.
+    pub nack_requeues: bool,
+    /// Whether a client over TCP may leave out CONNECT.
+    pub implicit_connect: bool,
+    /// Whether CONNECTED leaves out the server's name and version.
+    pub hide_server_info: bool,
+    /// The time to log in, if it is not `handshake_timeout`.
+    pub login_timeout: Option<Duration>,
 }
 
 /// Settings of STOMP over WebSocket.
@@ -70,6 +81,14 @@ pub struct WebStomp {
     pub path: String,
     /// Whether frames go out as binary messages, rather than text.
     pub binary_frames: bool,
+    /// Whether the login is that of the HTTP request, rather than that of CONNECT.
+    pub use_http_auth: bool,
+    /// How many clients may be logged in.
+    pub max_connections: Option<u64>,
+    /// The largest WebSocket message in bytes, if it is not derived from the largest STOMP frame.
+    pub max_message_size: Option<usize>,
+    /// How long a client may be silent, whatever its heart-beats.
+    pub idle_timeout: Option<Duration>,
     /// The allow-list of web origins; empty if none was configured.
     pub allow_origins: Vec<String>,
 }
@@ -112,6 +131,11 @@ impl Default for Stomp {
             default_vhost: "/".into(),
             default_login: None,
             max_frame_size: 4 * MIB,
+            topic_exchange: "amq.topic".into(),
+            nack_requeues: true,
+            implicit_connect: false,
+            hide_server_info: false,
+            login_timeout: None,
         }
     }
 }
@@ -122,6 +146,10 @@ impl Default for WebStomp {
             listen: Listen::default(),
             path: "/ws".into(),
             binary_frames: false,
+            use_http_auth: false,
+            max_connections: None,
+            max_message_size: None,
+            idle_timeout: None,
             allow_origins: Vec::new(),
         }
     }
@@ -134,6 +162,11 @@ impl fmt::Debug for Stomp {
             .field("default_vhost", &self.default_vhost)
             .field("default_login", &self.default_login.as_ref().map(|(user, _)| (user, HIDDEN)))
             .field("max_frame_size", &self.max_frame_size)
+            .field("topic_exchange", &self.topic_exchange)
+            .field("nack_requeues", &self.nack_requeues)
+            .field("implicit_connect", &self.implicit_connect)
+            .field("hide_server_info", &self.hide_server_info)
+            .field("login_timeout", &self.login_timeout)
             .finish()
     }
 }

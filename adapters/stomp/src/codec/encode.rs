@@ -22,6 +22,10 @@ impl<'a> FrameWriter<'a> {
         self
     }
 
+    pub(crate) fn header_if(self, name: &str, value: Option<impl AsRef<[u8]>>) -> Self {
+        value.into_iter().fold(self, |frame, value| frame.header(name, value))
+    }
+
     /// Lets `put` append whole header lines.
     #[inline]
     pub(crate) fn lines(self, put: impl FnOnce(&mut Vec<u8>)) -> Self {

@@ -9,7 +9,7 @@ pub(super) const REFUSED: &[Key] = &[
         "listeners.ssl listeners.ssl.* mqtt.listeners.ssl mqtt.listeners.ssl.*
          stomp.listeners.ssl stomp.listeners.ssl.* web_mqtt.ssl.port web_stomp.ssl.port web_mqtt.ssl.listener web_stomp.ssl.listener"),
     refuse("warren logs clients in by their protocol's credentials only", &["false"],
-        "mqtt.ssl_cert_login stomp.ssl_cert_login web_stomp.use_http_auth"),
+        "mqtt.ssl_cert_login stomp.ssl_cert_login"),
     refuse("warren has the internal backend only", &["internal", "rabbit_auth_backend_internal"],
         "auth_backends.* auth_backends.*.authn auth_backends.*.authz"),
     refuse("warren has no rules for passwords", &["rabbit_credential_validator_accept_everything"],
@@ -19,10 +19,8 @@ pub(super) const REFUSED: &[Key] = &[
     refuse("warren does not form clusters", &["classic_config", "classic", "rabbit_peer_discovery_classic_config"],
         "cluster_formation.peer_discovery_backend cluster_formation.classic_config.nodes.*"),
     refuse("MQTT sessions use classic queues", &["classic", "rabbit_classic_queue"], "mqtt.durable_queue_type"),
-    refuse("warren does not enforce this limit", &["infinity"], "ranch_connection_max web_mqtt.max_connections web_stomp.max_connections"),
+    refuse("warren does not enforce this limit", &["infinity"], "ranch_connection_max web_mqtt.max_connections"),
     refuse("warren does not detect a reset", &["false"], "prevent_startup_if_node_was_reset"),
-    refuse("STOMP topics always use amq.topic", &["amq.topic"], "stomp.default_topic_exchange"),
-    refuse("a STOMP NACK requeues by default", &["true"], "stomp.default_nack_requeue"),
 ];
 
 #[rustfmt::skip]
@@ -34,10 +32,12 @@ pub(super) const IGNORED: &[Key] = &[
          web_mqtt.num_acceptors.* web_stomp.num_acceptors.* web_mqtt.cowboy_opts.* web_stomp.cowboy_opts.* mqtt.mailbox_soft_limit metadata_store.**
          mnesia_table_loading_retry_timeout mnesia_table_loading_retry_limit message_store_shutdown_timeout
          queue_index_embed_msgs_below classic_queue.default_version vhost_restart_strategy
-         credentials_obfuscation.** deprecated_features.permit.* initial_frame_max web_mqtt.use_file_handle_cache"),
+         credentials_obfuscation.** deprecated_features.permit.* initial_frame_max web_mqtt.use_file_handle_cache
+         web_stomp.use_file_handle_cache"),
     warn("warren does not set this socket option", &["none"],
         "tcp_listen_options tcp_listen_options.** mqtt.tcp_listen_options mqtt.tcp_listen_options.**
-         stomp.tcp_listen_options stomp.tcp_listen_options.** web_mqtt.ws_opts.* web_stomp.ws_opts.*"),
+         stomp.tcp_listen_options stomp.tcp_listen_options.** web_mqtt.ws_opts.*"),
+    warn("warren does not compress WebSocket messages", &["false"], "web_stomp.ws_opts.compress"),
     warn("warren measures and frees memory in its own way", &[],
         "vm_memory_high_watermark_paging_ratio vm_memory_calculation_strategy memory_monitor_interval"),
     warn("events are published in AMQP 0-9-1 form", &["amqp_0_9_1"], "event_exchange.protocol"),
@@ -60,12 +60,12 @@ pub(super) const IGNORED: &[Key] = &[
     warn("warren does not have this feature", &["false"],
         "reverse_dns_lookups definitions.skip_if_unchanged definitions.hashing.algorithm default_users.**
          message_interceptors.** mqtt.message_interceptors.** mqtt.sparkplug mqtt.topic_alias_maximum
-         mqtt.retained_message_store mqtt.retained_message_store_dets_sync_interval stomp.implicit_connect
-         stomp.hide_server_info queue_types.stream.enabled session_max_per_connection
+         mqtt.retained_message_store mqtt.retained_message_store_dets_sync_interval
+         queue_types.stream.enabled session_max_per_connection
          link_max_per_session runtime_parameters.limits.* cluster_tags.* node_tags.* product.* motd_file"),
     warn("warren does not have this timeout", &["infinity"],
         "mqtt.max_session_expiry_interval_seconds mqtt.subscription_ttl"),
-    warn("handshake_timeout covers every protocol", &[], "mqtt.login_timeout stomp.login_timeout"),
+    warn("handshake_timeout covers MQTT too", &[], "mqtt.login_timeout"),
     warn("an unauthorised MQTT client is always disconnected", &["true"], "mqtt.disconnect_on_unauthorized"),
 ];
 

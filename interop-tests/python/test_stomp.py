@@ -323,3 +323,12 @@ def test_an_error_and_a_disconnect_follow_the_receipts_of_earlier_frames(stomp, 
     )
     replies = [(frame.command, frame.headers["receipt-id"]) for frame in iter(client.read, None)]
     assert replies == [("RECEIPT", "0"), ("ERROR", "1"), ("RECEIPT", "2"), ("RECEIPT", "3")]
+
+
+def test_a_message_id_names_its_subscription_and_can_be_acked_whatever_that_holds(stomp, scratch):
+    client = stomp()
+    client.subscribe(f"/queue/{scratch}", ack="client", headers={"id": r"a\cb-1@2"})
+    client.send(f"/queue/{scratch}", b"")
+    message_id = client.next().headers["ack"]
+    assert message_id.startswith(r"T_a\cb-1@2@@session-")
+    client.request("ACK", {"id": message_id})

@@ -86,13 +86,15 @@ pub(crate) async fn connect(
 impl Terms {
     pub(crate) fn put_connected(&self, connection: &mut Connection) {
         let is_shown = !connection.broker.config().stomp.hide_server_info;
+        // Clients of 1.0 may match the whole frame against RabbitMQ's, as its own tests do.
+        let own_version = (is_shown && self.version != Version::V1_0).then_some(VERSION);
         let Intervals { send_ms, receive_ms } = self.intervals;
         FrameWriter::start(&mut connection.output, "CONNECTED")
             .header_if("server", is_shown.then(|| format!("RabbitMQ/{RABBITMQ_VERSION}")))
             .header("session", &*self.session_id)
             .header("heart-beat", format!("{send_ms},{receive_ms}"))
             .header("version", self.version.name())
-            .header_if("warren-version", is_shown.then_some(VERSION))
+            .header_if("warren-version", own_version)
             .finish();
     }
 }

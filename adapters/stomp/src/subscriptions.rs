@@ -13,7 +13,8 @@ use warren_config::Stomp;
 use warren_message::table::{Table, TableBuf};
 use warren_net::Output;
 
-use crate::codec::{Command, Frame, FrameWriter, Headers, parse_number, put_header, put_number};
+use crate::codec::{Command, Frame, FrameWriter, Headers, parse_number};
+use crate::codec::{put_escaped, put_header, put_number};
 use crate::destination::{self, Destination, Kind, TEMP_QUEUE};
 use crate::fault::Fault;
 use crate::handshake::{Terms, Version};
@@ -38,9 +39,12 @@ struct Subscription {
     queue: Arc<str>,
     /// Whether a durable UNSUBSCRIBE deletes the queue.
     is_topic: bool,
-    /// Each message's id is this and its delivery tag: `SESSION-SERIAL-CHANNEL-`. The serial keeps
-    /// a late ACK away from the channel's next subscription.
+    /// Each message's id is this and its delivery tag, in RabbitMQ's shape:
+    /// `CONSUMER@@SESSION-SERIAL-CHANNEL@@`. The serial keeps a late ACK away from the channel's
+    /// next subscription.
     id_prefix: Box<[u8]>,
+    /// Where the session starts in it. What is before may have escapes, and is not compared.
+    session_at: usize,
     /// The `subscription` header, as it is sent.
     id_line: Box<[u8]>,
 }
@@ -174,7 +178,10 @@ impl Subscriptions {
         })?;
         let (prefix, channel, tag) = split_message_id(&id)
             .ok_or_else(|| Fault::invalid_header(name, "the id of a message"))?;
-        let subscription = self.by_slot.get(slot(channel)).filter(|it| *it.id_prefix == *prefix);
+        let subscription = self
+            .by_slot
+            .get(slot(channel))
+            .filter(|it| prefix.ends_with(&it.id_prefix[it.session_at..]));
         let subscription = subscription.ok_or_else(|| {
             let id = String::from_utf8_lossy(&id);
             let detail = format_args!("Message with id \"{id}\" has no subscription");
@@ -246,7 +253,10 @@ impl Subscriptions {
         self.started += 1;
         let (consumer_tag, mut id_line) = (Arc::<str>::from(tag), Vec::new());
         id.inspect(|id| put_header(&mut id_line, b"subscription", id));
-        let id_prefix = format!("{}-{}-{channel}-", terms.session_id, self.started);
+        let mut id_prefix = Vec::new();
+        put_escaped(&mut id_prefix, tag.as_bytes());
+        let session_at = id_prefix.len();
+        id_prefix.extend(format!("@@{}-{}-{channel}@@", terms.session_id, self.started).bytes());
         self.channels.insert(consumer_tag.clone(), channel);
         self.by_slot.insert(Subscription {
             id: id.map(Box::from),
@@ -254,7 +264,8 @@ impl Subscriptions {
             ack,
             queue: queue.into(),
             is_topic,
-            id_prefix: id_prefix.into_bytes().into(),
+            id_prefix: id_prefix.into(),
+            session_at,
             id_line: id_line.into(),
         });
     }
@@ -305,7 +316,8 @@ fn credit(headers: Headers<'_>) -> Result<Credit, Fault> {
 /// The prefix, the channel and the delivery tag.
 #[inline]
 fn split_message_id(id: &[u8]) -> Option<(&[u8], ChannelId, u64)> {
-    let mut parts = id.rsplit(|byte| *byte == b'-');
-    let (tag, channel) = (parts.next()?, parse_number(parts.next()?)?.try_into().ok()?);
-    Some((&id[..id.len() - tag.len()], channel, parse_number(tag).filter(|tag| *tag > 0)?))
+    let (prefix, tag) = id.split_at(id.iter().rposition(|byte| *byte == b'@')? + 1);
+    let channel = prefix.strip_suffix(b"@@")?.rsplit(|byte| *byte == b'-').next()?;
+    let channel = parse_number(channel)?.try_into().ok()?;
+    Some((prefix, channel, parse_number(tag).filter(|tag| *tag > 0)?))
 }

@@ -48,7 +48,15 @@ async fn admit(
     if connect.client_id.is_empty() && !connect.clean_session {
         return Err(refuse(BadClientId, "a persistent session needs a client id", connection));
     }
-    let (vhost, credentials) = read_login(connect, settings)
+    if let Some((field, certificate)) =
+        settings.certificate_client_id.zip(connection.peer.certificate.as_ref())
+        && certificate.name(field).is_some_and(|id| id != &*connect.client_id)
+    {
+        return Err(refuse(BadClientId, "the client id is not the certificate's", connection));
+    }
+    let certified =
+        connection.certificate_user().filter(|_| settings.certificate_login).map(str::to_owned);
+    let (vhost, credentials) = read_login(connect, certified.as_deref(), settings)
         .map_err(|why| refuse(BadUserNamePassword, why, connection))?;
     connection.chronicle.note_protocol("{'MQTT',{3,1,1}}", None);
     let identity = connection.authenticate(credentials).await.map_err(|_| BadUserNamePassword)?;
@@ -74,9 +82,13 @@ async fn admit(
 /// The vhost, which is what precedes the last colon of the user name, and the credentials.
 fn read_login<'a>(
     connect: &'a Connect,
+    certified: Option<&'a str>,
     settings: &'a Mqtt,
 ) -> Result<(&'a str, Credentials<'a>), &'static str> {
     match (connect.user.as_deref(), connect.password.as_deref()) {
+        (None, None) if certified.is_some() => {
+            Ok((&settings.vhost, Credentials::Certificate { user: certified }))
+        }
         (None, None) if settings.allow_anonymous => Ok((&settings.vhost, Credentials::Anonymous)),
         (None, None) => Err("no credentials were given, and mqtt.allow_anonymous is false"),
         (Some(login), Some(password @ [_, ..])) => {

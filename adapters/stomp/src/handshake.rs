@@ -103,11 +103,14 @@ async fn log_in(
     Claim { login, passcode }: Claim,
     connection: &Connection,
 ) -> Result<Identity, Fault> {
-    let configured = connection.broker.config().stomp.default_login.as_ref();
+    let settings = &connection.broker.config().stomp;
+    let configured = settings.default_login.as_ref();
+    let certified = connection.certificate_user().filter(|_| settings.certificate_login);
     let (default_user, default_password) =
         configured.map_or(("guest", "guest"), |(user, password)| (user, password));
     let user = login.as_deref().unwrap_or(default_user);
     let credentials = match passcode.as_deref() {
+        _ if login.is_none() && certified.is_some() => Credentials::Certificate { user: certified },
         _ if login.is_none() && configured.is_none() => Credentials::Anonymous,
         Some(password) => Credentials::Password { user, password },
         // The default password is never tried on another account.

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::CertificateField;
+
 /// Login rules, and what is created on a node's first boot.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Access {
@@ -23,6 +25,8 @@ pub struct Access {
     pub anonymous_login: AnonymousLogin,
     /// The SASL mechanisms on offer, in order.
     pub mechanisms: Vec<Mechanism>,
+    /// Where a certificate names its user.
+    pub certificate_user: CertificateField,
     /// How new passwords are hashed.
     pub password_hashing: HashAlgorithm,
 }
@@ -63,6 +67,8 @@ pub enum Mechanism {
     AmqPlain,
     /// No credentials.
     Anonymous,
+    /// The client's TLS certificate.
+    External,
 }
 
 /// The digest in RabbitMQ's salted password hashes.
@@ -84,7 +90,8 @@ pub(crate) const GUEST: &str = "guest";
 pub(crate) const HIDDEN: &str = "<hidden>";
 
 impl Mechanism {
-    pub(crate) const ALL: [Self; 3] = [Self::Plain, Self::AmqPlain, Self::Anonymous];
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Plain, Self::AmqPlain, Self::Anonymous, Self::External];
 
     /// Its name on the wire.
     pub fn name(self) -> &'static str {
@@ -92,6 +99,7 @@ impl Mechanism {
             Self::Plain => "PLAIN",
             Self::AmqPlain => "AMQPLAIN",
             Self::Anonymous => "ANONYMOUS",
+            Self::External => "EXTERNAL",
         }
     }
 }
@@ -129,6 +137,7 @@ impl Default for Access {
             loopback_users: vec![GUEST.into()],
             anonymous_login: AnonymousLogin::Guest,
             mechanisms: vec![Mechanism::Plain, Mechanism::AmqPlain, Mechanism::Anonymous],
+            certificate_user: CertificateField::DistinguishedName,
             password_hashing: HashAlgorithm::default(),
         }
     }
@@ -145,6 +154,7 @@ impl fmt::Debug for Access {
             .field("loopback_users", &self.loopback_users)
             .field("anonymous_login", &self.anonymous_login)
             .field("mechanisms", &self.mechanisms)
+            .field("certificate_user", &self.certificate_user)
             .field("password_hashing", &self.password_hashing)
             .finish()
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::environment::node_name;
 use crate::{
-    Access, Alarms, Amqp, DefaultPolicy, MIB, Mqtt, NodeLimits, Queues, Stomp, VhostDefault,
+    Access, Alarms, Amqp, DefaultPolicy, MIB, Mqtt, NodeLimits, Queues, Stomp, Tls, VhostDefault,
     WebMqtt, WebStomp,
 };
 
@@ -52,6 +52,8 @@ pub struct Config {
     pub default_policies: Vec<DefaultPolicy>,
     /// Login rules and the first user.
     pub access: Access,
+    /// TLS, for every listener that has no settings of its own.
+    pub tls: Tls,
     /// The message store.
     pub storage: Storage,
     /// AMQP.
@@ -115,6 +117,7 @@ impl Default for Config {
             vhost_defaults: Vec::new(),
             default_policies: Vec::new(),
             access: Access::default(),
+            tls: Tls::default(),
             storage: Storage::default(),
             amqp: Amqp::default(),
             mqtt: Mqtt::default(),

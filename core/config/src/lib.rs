@@ -22,6 +22,7 @@ mod policy;
 mod protocols;
 mod queues;
 mod text;
+mod tls;
 mod units;
 
 pub use access::{Access, AnonymousLogin, HashAlgorithm, Mechanism, Permissions};
@@ -39,6 +40,7 @@ pub use listen::{Listen, ListenAddress, Listeners, TcpOptions};
 pub use policy::{ApplyTo, DefaultPolicy, Policy};
 pub use protocols::{Amqp, Mqtt, Stomp, WebMqtt, WebStomp};
 pub use queues::{QueueType, Queues};
+pub use tls::{CertificateField, CrlCheck, KeyPassword, SanType, Tls};
 pub use units::parse_bytes;
 
 const KIB: usize = 1024;

@@ -2,11 +2,19 @@
 
 use std::net::IpAddr;
 
+use crate::Tls;
+
 /// A protocol's listeners.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Listen {
     /// Where to listen without TLS.
     pub plain: Listeners,
+    /// Where to listen with TLS.
+    pub secure: Vec<ListenAddress>,
+    /// The protocol's own TLS settings, if it does not use the node's.
+    pub tls: Option<Tls>,
+    /// Whether each connection starts with a PROXY header.
+    pub proxy_protocol: bool,
     /// Socket options.
     pub tcp: TcpOptions,
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::access::HIDDEN;
-use crate::{KIB, Listen, MIB};
+use crate::{CertificateField, KIB, Listen, MIB};
 
 /// AMQP settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +32,10 @@ pub struct Mqtt {
     pub prefetch: u16,
     /// Whether a client may connect with no credentials.
     pub allow_anonymous: bool,
+    /// Whether a client with no credentials is the user that its certificate names.
+    pub certificate_login: bool,
+    /// Where a certificate names the only client id that its holder may use, if anywhere.
+    pub certificate_client_id: Option<CertificateField>,
     /// The largest packet before login, in bytes.
     pub max_packet_size_unauthenticated: usize,
     /// The largest packet after login, in bytes.
@@ -58,6 +62,8 @@ pub struct Stomp {
     pub default_vhost: String,
     /// The user and password of a client that gives none, if configured.
     pub default_login: Option<(String, String)>,
+    /// Whether a client with no login is the user that its certificate names.
+    pub certificate_login: bool,
     /// The largest frame, in bytes.
     pub max_frame_size: usize,
     /// The exchange behind `/topic`.
@@ -112,6 +118,8 @@ impl Default for Mqtt {
             exchange: "amq.topic".into(),
             prefetch: 10,
             allow_anonymous: true,
+            certificate_login: false,
+            certificate_client_id: None,
             max_packet_size_unauthenticated: 64 * KIB,
             max_packet_size_authenticated: 16 * MIB,
         }
@@ -130,6 +138,7 @@ impl Default for Stomp {
             listen: Listen::default(),
             default_vhost: "/".into(),
             default_login: None,
+            certificate_login: false,
             max_frame_size: 4 * MIB,
             topic_exchange: "amq.topic".into(),
             nack_requeues: true,
@@ -161,6 +170,7 @@ impl fmt::Debug for Stomp {
             .field("listen", &self.listen)
             .field("default_vhost", &self.default_vhost)
             .field("default_login", &self.default_login.as_ref().map(|(user, _)| (user, HIDDEN)))
+            .field("certificate_login", &self.certificate_login)
             .field("max_frame_size", &self.max_frame_size)
             .field("topic_exchange", &self.topic_exchange)
             .field("nack_requeues", &self.nack_requeues)

@@ -34,6 +34,11 @@ impl Connection {
         identity.inspect_err(|error| self.log_fault(format_args!("login refused: {error}")))
     }
 
+    /// The user that the client's certificate names, if it has one that does.
+    pub fn certificate_user(&self) -> Option<&str> {
+        self.peer.certificate.as_ref()?.name(self.broker.config().access.certificate_user)
+    }
+
     /// Opens a vhost, which ends the time limit on the handshake.
     pub async fn open_session(&mut self, identity: Identity, vhost: &str) -> Result<&mut Session> {
         let session = self.broker.open_session(identity, vhost).await?;

@@ -287,7 +287,7 @@ impl<P: Protocol> Driver<P> {
         let Self { transport, connection, input, flags, .. } = self;
         let goodbye = async {
             poll_fn(|context| transport.poll_write(context, &mut connection.output)).await?;
-            if flags.has_hung_up && !transport.is_framed() {
+            if flags.has_hung_up && !transport.answers_goodbye() {
                 return Ok(());
             }
             poll_fn(|context| transport.poll_finish(context)).await?;

@@ -8,14 +8,18 @@
 mod connection;
 mod driver;
 mod input;
+mod layers;
 mod listener;
 mod locality;
 mod output;
 mod peer;
 mod protocol;
+mod proxy;
 pub mod sasl;
 mod shutdown;
+mod stream;
 mod timers;
+mod tls;
 mod transport;
 mod websocket;
 
@@ -27,12 +31,14 @@ use warren_config::{Config, Listen};
 
 pub use connection::{Connection, escape_controls};
 pub use driver::drive;
+pub use layers::Layers;
 pub use listener::{Accepted, Listener};
 pub use output::Output;
 pub use peer::{Address, Peer};
 pub use protocol::{CloseReason, Handover, Protocol};
 pub use shutdown::Shutdown;
 pub use timers::Heartbeat;
+pub use tls::{ClientCertificate, TlsAcceptor, TlsError};
 pub use websocket::WebSocketOptions;
 
 /// One connection's task.
@@ -59,7 +65,7 @@ pub struct Plugin {
     pub adapter: fn(&Arc<Broker>) -> Arc<dyn Adapter>,
 }
 
-/// Where and how a plugin listens.
+/// Where and how a plugin listens. Declaring one gives it TLS, PROXY and WebSocket.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     /// RabbitMQ's name for the protocol, as listings show it.

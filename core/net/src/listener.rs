@@ -7,15 +7,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
-use tokio::net::TcpListener;
-use tokio::time::Instant;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{Instant, sleep_until};
 use warren_broker::Broker;
 use warren_config::{ListenAddress, TcpOptions};
 
-use crate::connection::escape_controls;
+use crate::layers::OpenError;
 use crate::shutdown::Member;
+use crate::stream::Stream;
 use crate::transport::Transport;
-use crate::{Adapter, Peer, Shutdown, WebSocketOptions, websocket};
+use crate::{Adapter, Layers, Peer, Shutdown};
 
 /// The kernel cuts this down to its own limit.
 const DEFAULT_BACKLOG: u32 = 4096;
@@ -35,6 +36,14 @@ pub struct Accepted {
 /// A bound socket that does not accept yet.
 #[derive(Debug)]
 pub struct Listener(TcpListener);
+
+/// What one listener's connections go through.
+struct Entrance {
+    broker: Arc<Broker>,
+    adapter: Arc<dyn Adapter>,
+    layers: Layers,
+    shutdown: Arc<Shutdown>,
+}
 
 impl Listener {
     /// Binds an address. One without an IP means every interface, of both families if IPv6 is there.
@@ -61,10 +70,11 @@ impl Listener {
         self,
         broker: Arc<Broker>,
         adapter: Arc<dyn Adapter>,
-        websocket: Option<WebSocketOptions>,
+        layers: Layers,
         shutdown: Arc<Shutdown>,
     ) {
-        let (websocket, mut member) = (websocket.map(Arc::new), shutdown.join());
+        let mut member = shutdown.join();
+        let entrance = Arc::new(Entrance { broker, adapter, layers, shutdown });
         let port = self.address().map_or(0, |address| address.port());
         tokio::spawn(async move {
             let mut is_failing = false;
@@ -84,41 +94,7 @@ impl Listener {
                         continue;
                     }
                 };
-                let (broker, at, member) = (broker.clone(), Instant::now(), shutdown.join());
-                let mut peer = Peer::new(address, port);
-                let Some(options) = websocket.clone() else {
-                    let transport = Transport::Tcp(stream);
-                    tokio::spawn(adapter.serve(Accepted { broker, transport, peer, at, member }));
-                    continue;
-                };
-                let adapter = adapter.clone();
-                tokio::spawn(async move {
-                    let deadline = at + broker.config().handshake_timeout;
-                    match tokio::time::timeout_at(
-                        deadline,
-                        websocket::accept(stream, &options, &mut peer),
-                    )
-                    .await
-                    {
-                        Ok(Ok(socket)) => {
-                            let transport = Transport::WebSocket(Box::new(socket));
-                            tokio::spawn(adapter.serve(Accepted {
-                                broker,
-                                transport,
-                                peer,
-                                at,
-                                member,
-                            }));
-                        }
-                        Ok(Err(error)) => {
-                            let error = escape_controls(&error.to_string());
-                            tracing::debug!(peer = %address, "no WebSocket was opened: {error:.1000}");
-                        }
-                        Err(_) => {
-                            tracing::debug!(peer = %address, "no WebSocket was opened in time")
-                        }
-                    }
-                });
+                entrance.admit(stream, Peer::new(address, port));
             }
         });
     }
@@ -138,5 +114,35 @@ impl Listener {
         socket.bind(&address.into())?;
         socket.listen(options.backlog.unwrap_or(DEFAULT_BACKLOG).try_into().unwrap_or(i32::MAX))?;
         TcpListener::from_std(socket.into()).map(Self)
+    }
+}
+
+impl Entrance {
+    /// Handshakes get a task of their own, so that the connection's does not keep their size.
+    fn admit(self: &Arc<Self>, socket: TcpStream, peer: Peer) {
+        let at = Instant::now();
+        if self.layers.is_empty() {
+            self.serve(Transport::Stream(Stream::Tcp(socket)), peer, at);
+        } else {
+            tokio::spawn(self.clone().open(socket, peer, at));
+        }
+    }
+
+    async fn open(self: Arc<Self>, socket: TcpStream, mut peer: Peer, at: Instant) {
+        let mut member = self.shutdown.join();
+        let opened = tokio::select! {
+            () = poll_fn(|context| member.poll_shutdown(context.waker())) => return,
+            () = sleep_until(at + self.broker.config().handshake_timeout) => Err(OpenError::TimedOut),
+            opened = self.layers.open(socket, &mut peer) => opened,
+        };
+        match opened {
+            Ok(transport) => self.serve(transport, peer, at),
+            Err(error) => error.log(&peer),
+        }
+    }
+
+    fn serve(&self, transport: Transport, peer: Peer, at: Instant) {
+        let (broker, member) = (self.broker.clone(), self.shutdown.join());
+        tokio::spawn(self.adapter.serve(Accepted { broker, transport, peer, at, member }));
     }
 }

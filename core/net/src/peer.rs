@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use warren_broker::Locality;
 
-use crate::locality;
+use crate::proxy::Origin;
+use crate::{ClientCertificate, locality};
 
 /// The client's end.
 #[derive(Clone, Debug)]
@@ -16,6 +18,8 @@ pub struct Peer {
     pub server_port: u16,
     /// Whether it, and the page that it acts for, is on this machine.
     pub locality: Locality,
+    /// Its TLS certificate, if it showed one and that was verified.
+    pub certificate: Option<Arc<ClientCertificate>>,
 }
 
 /// A socket address in 20 bytes, where [`SocketAddr`] takes 32.
@@ -31,7 +35,18 @@ impl Peer {
         let address = Address { ip: address.ip().to_canonical(), port: address.port() };
         let is_local = locality::is_loopback(address.ip);
         let locality = if is_local { Locality::Local } else { Locality::Remote };
-        Self { address, server_port, locality }
+        Self { address, server_port, locality, certificate: None }
+    }
+
+    /// Takes a proxy's word for who the client is. It is local only if both are on loopback.
+    pub(crate) fn set_proxied(&mut self, origin: Option<Origin>) {
+        let is_proxy_local = self.locality == Locality::Local;
+        if let Some(Origin { client, server_port }) = origin {
+            *self = Self::new(client, server_port);
+        }
+        if !is_proxy_local || origin.is_none() {
+            self.locality = Locality::Remote;
+        }
     }
 }
 
@@ -44,5 +59,25 @@ impl From<Address> for SocketAddr {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         SocketAddr::from(*self).fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn behind_a_proxy_both_addresses_must_be_loopback() {
+        let locality = |proxy: &str, client: Option<&str>| {
+            let mut peer = Peer::new(proxy.parse().unwrap(), 1);
+            peer.set_proxied(
+                client.map(|it| Origin { client: it.parse().unwrap(), server_port: 1 }),
+            );
+            peer.locality
+        };
+        assert_eq!(locality("[::ffff:127.0.0.1]:1", Some("[::1]:1")), Locality::Local);
+        assert_eq!(locality("127.0.0.1:1", Some("192.0.2.1:1")), Locality::Remote);
+        assert_eq!(locality("192.0.2.1:1", Some("127.0.0.1:1")), Locality::Remote);
+        assert_eq!(locality("127.0.0.1:1", None), Locality::Remote);
     }
 }

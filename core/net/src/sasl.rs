@@ -12,13 +12,21 @@ use warren_message::table::{Table, Value};
 
 use crate::Connection;
 
-/// The mechanisms on offer to a client, best first.
+/// The mechanisms on offer to a client, best first. EXTERNAL is for one with a certificate.
 pub fn offered(connection: &Connection) -> impl Iterator<Item = Mechanism> {
-    connection.broker.config().access.mechanisms.iter().copied()
+    let mechanisms = connection.broker.config().access.mechanisms.iter().copied();
+    mechanisms.filter(|it| *it != Mechanism::External || connection.peer.certificate.is_some())
 }
 
 /// What a client's response claims. The broker has yet to check it.
-pub struct Claim(Option<(String, Vec<u8>)>);
+pub struct Claim(Login);
+
+#[cfg_attr(test, derive(Debug, PartialEq))]
+enum Login {
+    Anonymous,
+    Password(String, Vec<u8>),
+    Certificate(Option<String>),
+}
 
 /// Why a response holds no claim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,25 +45,31 @@ impl Claim {
         connection: &Connection,
     ) -> Result<Self, SaslError> {
         let chosen = offered(connection).find(|it| it.name().as_bytes() == mechanism);
-        Self::read(chosen.ok_or(SaslError::UnknownMechanism)?, response)
-    }
-
-    fn read(mechanism: Mechanism, response: &[u8]) -> Result<Self, SaslError> {
-        let login = match mechanism {
-            Mechanism::Anonymous => return Ok(Self(None)),
-            Mechanism::Plain => parse_plain(response),
-            Mechanism::AmqPlain => parse_amqplain(response),
-        };
-        login.map(|login| Self(Some(login))).ok_or(SaslError::Malformed)
+        let mechanism = chosen.ok_or(SaslError::UnknownMechanism)?;
+        read(mechanism, response, connection.certificate_user())
+            .map(Self)
+            .ok_or(SaslError::Malformed)
     }
 
     /// What to show the broker.
     pub fn credentials(&self) -> Credentials<'_> {
-        self.0.as_ref().map_or(Credentials::Anonymous, |(user, password)| Credentials::Password {
-            user,
-            password,
-        })
+        match &self.0 {
+            Login::Anonymous => Credentials::Anonymous,
+            Login::Password(user, password) => Credentials::Password { user, password },
+            Login::Certificate(user) => Credentials::Certificate { user: user.as_deref() },
+        }
     }
+}
+
+fn read(mechanism: Mechanism, response: &[u8], certificate_user: Option<&str>) -> Option<Login> {
+    let (user, password) = match mechanism {
+        Mechanism::Anonymous => return Some(Login::Anonymous),
+        // Clients put all sorts in this response, and RabbitMQ reads none of it.
+        Mechanism::External => return Some(Login::Certificate(certificate_user.map(Into::into))),
+        Mechanism::Plain => parse_plain(response)?,
+        Mechanism::AmqPlain => parse_amqplain(response)?,
+    };
+    Some(Login::Password(user, password))
 }
 
 /// The library validates as it parses, and the broker's check is async. So this only records.
@@ -94,25 +108,24 @@ mod tests {
 
     use super::*;
 
-    fn login(
-        mechanism: Mechanism,
-        response: &[u8],
-    ) -> Result<Option<(String, Vec<u8>)>, SaslError> {
-        Claim::read(mechanism, response).map(|claim| claim.0)
+    fn login(mechanism: Mechanism, response: &[u8]) -> Option<Login> {
+        read(mechanism, response, Some("device"))
     }
 
     #[test]
     fn each_mechanism_gives_its_claim() {
-        let ann = Ok(Some(("ann".into(), b"pw".to_vec())));
+        let ann = Some(Login::Password("ann".into(), b"pw".to_vec()));
         assert_eq!(login(Mechanism::Plain, b"\0ann\0pw"), ann);
         assert_eq!(login(Mechanism::Plain, b"ann\0ann\0pw"), ann);
         let table = TableBuf::default().with("LOGIN", "ann").with("PASSWORD", "pw");
         assert_eq!(login(Mechanism::AmqPlain, table.as_table().as_bytes()), ann);
-        assert_eq!(login(Mechanism::Anonymous, b"a trace"), Ok(None));
+        assert_eq!(login(Mechanism::Anonymous, b"a trace"), Some(Login::Anonymous));
+        let device = Login::Certificate(Some("device".into()));
+        assert_eq!(login(Mechanism::External, b"admin"), Some(device));
     }
 
     #[test]
     fn plain_cannot_act_as_another_user() {
-        assert_eq!(login(Mechanism::Plain, b"admin\0ann\0pw"), Err(SaslError::Malformed));
+        assert_eq!(login(Mechanism::Plain, b"admin\0ann\0pw"), None);
     }
 }

@@ -6,15 +6,15 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 
 use crate::Output;
+use crate::stream::Stream;
 use crate::websocket::WebSocket;
 
 const MAX_SLICES: usize = 128;
 
 pub(crate) enum Transport {
-    Tcp(TcpStream),
+    Stream(Stream),
     WebSocket(Box<WebSocket>),
 }
 
@@ -34,9 +34,14 @@ impl Transport {
 
     pub(crate) fn local_address(&self) -> Option<SocketAddr> {
         match self {
-            Self::Tcp(stream) => stream.local_addr().ok(),
-            Self::WebSocket(socket) => socket.stream.local_addr().ok(),
+            Self::Stream(stream) => stream.socket().local_addr().ok(),
+            Self::WebSocket(socket) => socket.stream.socket().local_addr().ok(),
         }
+    }
+
+    /// Whether a client that has said goodbye waits for the transport's answer.
+    pub(crate) fn answers_goodbye(&self) -> bool {
+        !matches!(self, Self::Stream(Stream::Tcp(_)))
     }
 
     #[inline]
@@ -46,7 +51,7 @@ impl Transport {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<Arrival>> {
         match self {
-            Self::Tcp(stream) => {
+            Self::Stream(stream) => {
                 let before = buffer.filled().len();
                 ready!(Pin::new(stream).poll_read(context, buffer))?;
                 Poll::Ready(Ok(if buffer.filled().len() > before {
@@ -67,7 +72,7 @@ impl Transport {
         output: &mut Output,
     ) -> Poll<io::Result<()>> {
         let stream = match self {
-            Self::Tcp(stream) => stream,
+            Self::Stream(stream) => stream,
             Self::WebSocket(socket) => return socket.poll_write(context, output),
         };
         while !output.is_empty() {
@@ -82,7 +87,7 @@ impl Transport {
             })?;
             output.advance(written);
         }
-        Poll::Ready(Ok(()))
+        Pin::new(stream).poll_flush(context)
     }
 
     pub(crate) fn ping(&mut self) {
@@ -94,7 +99,7 @@ impl Transport {
     /// Tells the client that nothing more follows.
     pub(crate) fn poll_finish(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         match self {
-            Self::Tcp(stream) => Pin::new(stream).poll_shutdown(context),
+            Self::Stream(stream) => Pin::new(stream).poll_shutdown(context),
             Self::WebSocket(socket) => socket.poll_finish(context),
         }
     }

@@ -10,6 +10,9 @@ pub(crate) enum Reason {
     Enabled,
 }
 
+/// RabbitMQ's plugin for SASL EXTERNAL, which is always there.
+const CERTIFICATE_LOGIN: &str = "rabbitmq_auth_mechanism_ssl";
+
 /// With no `enabled_plugins` file every plugin is on. A file is followed exactly.
 pub(crate) fn select<'a>(
     available: &'a [Plugin],
@@ -24,6 +27,7 @@ pub(crate) fn select<'a>(
                 chosen.push(name);
                 pending.extend(plugin.requires);
             }
+            None if name == CERTIFICATE_LOGIN => {}
             None if warren_broker::exchange_plugins().any(|plugin| plugin == name) => {}
             None => tracing::warn!("the plugin {name:?} is enabled, but warren does not have it"),
         }

@@ -26,6 +26,9 @@ pub enum Credentials<'a> {
     /// A name and password.
     #[allow(missing_docs)]
     Password { user: &'a str, password: &'a [u8] },
+    /// A certificate that the transport has verified, and the user that it names, if any.
+    #[allow(missing_docs)]
+    Certificate { user: Option<&'a str> },
 }
 
 /// Whether a connection, and the web page behind it if there is one, is on the broker's machine.
@@ -134,9 +137,15 @@ impl Broker {
         let refuse = |text: String| Err(ErrorKind::AccessRefused.because(text));
         let settings = &self.config.access;
         let (name, password) = match (credentials, &settings.anonymous_login) {
-            (Credentials::Password { user, password }, _) => (user, password),
-            (_, AnonymousLogin::User { name, password }) => (&**name, password.as_bytes()),
-            (_, AnonymousLogin::Guest) if locality == Locality::Local => ("guest", &b"guest"[..]),
+            (Credentials::Password { user, password }, _) => (user, Some(password)),
+            (Credentials::Certificate { user: Some(user) }, _) => (user, None),
+            (Credentials::Certificate { user: None }, _) => {
+                return refuse("the certificate has no name where ssl_cert_login_from says".into());
+            }
+            (_, AnonymousLogin::User { name, password }) => (&**name, Some(password.as_bytes())),
+            (_, AnonymousLogin::Guest) if locality == Locality::Local => {
+                ("guest", Some(&b"guest"[..]))
+            }
             (_, AnonymousLogin::Guest) => {
                 return refuse(
                     "anonymous login is local only until anonymous_login_user is set".into(),
@@ -145,9 +154,11 @@ impl Broker {
             (_, AnonymousLogin::Disabled) => return refuse("anonymous login is disabled".into()),
         };
         let users = self.access.users.read();
-        let knows_password =
-            |user: &&User| user.spec.password.as_ref().is_some_and(|hash| hash.matches(password));
-        let Some(user) = users.get(name).filter(knows_password) else {
+        let is_proven = |user: &&User| {
+            let hash = user.spec.password.as_ref();
+            password.is_none_or(|password| hash.is_some_and(|hash| hash.matches(password)))
+        };
+        let Some(user) = users.get(name).filter(is_proven) else {
             return refuse(format!("user '{name}' - invalid credentials"));
         };
         if locality == Locality::Remote && settings.loopback_users.iter().any(|it| it == name) {

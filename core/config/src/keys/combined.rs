@@ -27,7 +27,7 @@ const LOCAL_BACKENDS: &[&str] = &[
     "rabbitmq_definitions_import_local_filesystem",
 ];
 
-fn find<'a>(group: &[&'a Setting], key: &str) -> Option<&'a Setting> {
+pub(super) fn find<'a>(group: &[&'a Setting], key: &str) -> Option<&'a Setting> {
     group.iter().copied().find(|setting| setting.key == key)
 }
 

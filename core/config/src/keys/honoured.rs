@@ -50,7 +50,7 @@ pub(super) const KEYS: &[Key] = &[
         |c, group| combined::names(&mut c.access.loopback_users, group)),
     together("anonymous_login_user anonymous_login_pass", "guest, on loopback", "Login of a client with no credentials; or `none`",
         combined::anonymous_login),
-    together("auth_mechanisms.*", "PLAIN, AMQPLAIN, ANONYMOUS", "SASL mechanisms on offer, in order of key",
+    together("auth_mechanisms.*", "PLAIN, AMQPLAIN, ANONYMOUS", "SASL mechanisms on offer, in order of key; `EXTERNAL` too",
         combined::auth_mechanisms),
     key!("password_hashing_module", "rabbit_password_hashing_sha256", "Hash of new passwords; also `…_sha512`, `…_md5`",
         |c, s| c.access.password_hashing = s.choice(HashAlgorithm::MODULES)?),

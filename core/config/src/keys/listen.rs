@@ -1,8 +1,8 @@
 //! The keys of listeners. They are alike for every protocol but for their first segment, so a new
 //! protocol adds an arm to [`section`] and its names to the rows.
 
-use super::combined::entries;
-use super::{Key, key, together};
+use super::combined::{entries, find};
+use super::{Key, key, tls, together};
 use crate::conf::Setting;
 use crate::error::Result;
 use crate::{Config, GIB, Listen, ListenAddress, Listeners};
@@ -15,6 +15,27 @@ pub(super) const KEYS: &[Key] = &[
     together("web_stomp.tcp.ip web_stomp.tcp.port web_stomp.port web_stomp.tcp.listener", "15674",
         "WebSocket listener; the last key takes `IP:PORT` or `none`",
         |c, group| web_plain(c, group, 15674)),
+    key!("proxy_protocol mqtt.proxy_protocol stomp.proxy_protocol web_mqtt.proxy_protocol web_stomp.proxy_protocol", "false",
+        "Whether each connection starts with a PROXY header",
+        |c, s| section(c, s).proxy_protocol = s.boolean()?),
+
+    together("listeners.ssl.* listeners.ssl", "none", "AMQP listeners with TLS", secure),
+    together("mqtt.listeners.ssl.* mqtt.listeners.ssl", "none", "MQTT listeners with TLS", secure),
+    together("stomp.listeners.ssl.* stomp.listeners.ssl", "none", "STOMP listeners with TLS", secure),
+    together("ssl_options.** ssl_options", "", "Their [TLS options](tls.md#options)", shared_tls),
+    together("web_stomp.ssl.**", "", "WebSocket listener with TLS: `ip`, `port` (15673) or `listener`, and TLS options",
+        |c, group| web_secure(c, group, 15673)),
+    together("web_mqtt.ssl.**", "", "The same for MQTT, on 15676", |c, group| web_secure(c, group, 15676)),
+    together("ssl_cert_login_from ssl_cert_login_san_type ssl_cert_login_san_index", "distinguished_name",
+        "Where a certificate [names its user](tls.md#login-by-certificate)",
+        |c, group| tls::certificate_field(group).map(|field| c.access.certificate_user = field.unwrap_or(c.access.certificate_user))),
+    key!("mqtt.ssl_cert_login", "false", "Whether an MQTT client with no credentials logs in by certificate",
+        |c, s| c.mqtt.certificate_login = s.boolean()?),
+    together("mqtt.ssl_cert_client_id_from mqtt.ssl_cert_login_san_type mqtt.ssl_cert_login_san_index", "",
+        "Where a certificate names the client id that its holder must use",
+        |c, group| tls::certificate_field(group).map(|field| c.mqtt.certificate_client_id = field)),
+    key!("stomp.ssl_cert_login", "false", "Whether a STOMP client with no `login` logs in by certificate",
+        |c, s| c.stomp.certificate_login = s.boolean()?),
     together("web_mqtt.tcp.ip web_mqtt.tcp.port web_mqtt.tcp.listener", "15675", "The same for MQTT",
         |c, group| web_plain(c, group, 15675)),
 
@@ -44,6 +65,32 @@ pub(super) fn section<'a>(config: &'a mut Config, setting: &Setting) -> &'a mut 
 
 fn plain(config: &mut Config, group: &[&Setting]) -> Result<()> {
     section(config, group[0]).plain = Listeners::Configured(addresses(group, "listeners.tcp")?);
+    Ok(())
+}
+
+fn secure(config: &mut Config, group: &[&Setting]) -> Result<()> {
+    section(config, group[0]).secure = addresses(group, "listeners.ssl")?;
+    Ok(())
+}
+
+fn shared_tls(config: &mut Config, group: &[&Setting]) -> Result<()> {
+    let options = entries(group, find(group, "ssl_options"))?;
+    config.tls = tls::options("ssl_options", options, &mut config.warnings)?;
+    Ok(())
+}
+
+/// An HTTP listener's address and TLS options share one prefix, `PLUGIN.ssl`.
+fn web_secure(config: &mut Config, group: &[&Setting], default_port: u16) -> Result<()> {
+    let prefix = format!("{}.ssl", group[0].segments()[0]);
+    let (socket, options): (Vec<_>, Vec<_>) = group.iter().partition(|setting| {
+        matches!(&setting.key[prefix.len()..], ".ip" | ".port" | ".listener" | ".backlog")
+    });
+    let own = (!options.is_empty()).then(|| tls::options(&prefix, &options, &mut config.warnings));
+    let listen = section(config, group[0]);
+    (listen.secure, listen.tls) = (web_address(&socket, default_port)?, own.transpose()?);
+    if let Some(backlog) = find(&socket, &format!("{prefix}.backlog")) {
+        listen.tcp.backlog = Some(backlog.integer(0..=i32::MAX as u32)?);
+    }
     Ok(())
 }
 

@@ -7,6 +7,7 @@ mod listen;
 mod reference;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod unsupported;
 mod vhost_defaults;
 

@@ -81,9 +81,7 @@ fn a_harmless_key_without_effect_warns_once() {
 #[test]
 fn a_key_that_is_unsafe_to_ignore_is_refused_unless_it_asks_for_what_warren_does() {
     for text in [
-        "listeners.ssl.default = 5671",
         "auth_backends.1.authn = ldap",
-        "mqtt.proxy_protocol = true",
         "mqtt.durable_queue_type = quorum",
         "cluster_formation.classic_config.nodes.1 = rabbit@b",
     ] {

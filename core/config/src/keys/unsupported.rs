@@ -5,17 +5,10 @@ use super::{Effect, Key, Severity};
 /// Ignoring one of these would weaken security or durability, or send messages elsewhere.
 #[rustfmt::skip]
 pub(super) const REFUSED: &[Key] = &[
-    refuse("warren has no TLS", &["none"],
-        "listeners.ssl listeners.ssl.* mqtt.listeners.ssl mqtt.listeners.ssl.*
-         stomp.listeners.ssl stomp.listeners.ssl.* web_mqtt.ssl.port web_stomp.ssl.port web_mqtt.ssl.listener web_stomp.ssl.listener"),
-    refuse("warren logs clients in by their protocol's credentials only", &["false"],
-        "mqtt.ssl_cert_login stomp.ssl_cert_login"),
     refuse("warren has the internal backend only", &["internal", "rabbit_auth_backend_internal"],
         "auth_backends.* auth_backends.*.authn auth_backends.*.authz"),
     refuse("warren has no rules for passwords", &["rabbit_credential_validator_accept_everything"],
         "credential_validator.**"),
-    refuse("warren does not speak the PROXY protocol", &["false"],
-        "proxy_protocol mqtt.proxy_protocol stomp.proxy_protocol web_mqtt.proxy_protocol web_stomp.proxy_protocol"),
     refuse("warren does not form clusters", &["classic_config", "classic", "rabbit_peer_discovery_classic_config"],
         "cluster_formation.peer_discovery_backend cluster_formation.classic_config.nodes.*"),
     refuse("MQTT sessions use classic queues", &["classic", "rabbit_classic_queue"], "mqtt.durable_queue_type"),
@@ -47,11 +40,8 @@ pub(super) const IGNORED: &[Key] = &[
         "management.** management_agent.** http_dispatch.** prometheus.** stream.** shovel.**
          federation.** tracing.** trust_store.** aws.** auth_cache.** auth_http.**
          auth_ldap.** auth_oauth2.** collect_statistics collect_statistics_interval"),
-    warn("it only matters with TLS", &["none"],
-        "ssl_options ssl_options.** ssl_handshake_timeout ssl_allow_poodle_attack ssl_cert_login_from
-         ssl_cert_login_san_type ssl_cert_login_san_index mqtt.ssl_cert_client_id_from
-         mqtt.ssl_cert_login_san_type mqtt.ssl_cert_login_san_index web_mqtt.ssl.** web_stomp.ssl.**
-         definitions.tls.** definitions.https.url"),
+    warn("warren has TLS 1.2 and 1.3 only", &["false"], "ssl_allow_poodle_attack"),
+    warn("warren loads local definitions only", &[], "definitions.tls.** definitions.https.url"),
     warn("it only matters in a cluster", &[],
         "cluster_formation.** cluster_partition_handling cluster_partition_handling.** cluster_keepalive_interval
          queue_leader_locator queue_master_locator mirroring_sync_batch_size mirroring_sync_max_throughput
@@ -65,7 +55,7 @@ pub(super) const IGNORED: &[Key] = &[
          link_max_per_session runtime_parameters.limits.* cluster_tags.* node_tags.* product.* motd_file"),
     warn("warren does not have this timeout", &["infinity"],
         "mqtt.max_session_expiry_interval_seconds mqtt.subscription_ttl"),
-    warn("handshake_timeout covers MQTT too", &[], "mqtt.login_timeout"),
+    warn("handshake_timeout covers this too", &[], "ssl_handshake_timeout mqtt.login_timeout"),
     warn("an unauthorised MQTT client is always disconnected", &["true"], "mqtt.disconnect_on_unauthorized"),
 ];
 

@@ -1,6 +1,5 @@
 //! The HTTP upgrade: path, origin and subprotocol.
 
-use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite;
 use tokio_tungstenite::tungstenite::handshake::server::{ErrorResponse, Request, Response};
 use tokio_tungstenite::tungstenite::http::header::{AUTHORIZATION, ORIGIN, SEC_WEBSOCKET_PROTOCOL};
@@ -9,12 +8,13 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use warren_broker::Locality;
 
 use super::{WebSocket, WebSocketOptions};
+use crate::stream::Stream;
 use crate::{Peer, locality};
 
 /// Upgrades the connection, and marks `peer` remote if the request is not local.
 #[allow(clippy::result_large_err, reason = "tungstenite fixes the callback's type")]
 pub(crate) async fn accept(
-    stream: TcpStream,
+    stream: Stream,
     options: &WebSocketOptions,
     peer: &mut Peer,
 ) -> Result<WebSocket, tungstenite::Error> {

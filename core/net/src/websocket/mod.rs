@@ -11,9 +11,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control};
 
+use crate::stream::Stream;
 use crate::transport::{Arrival, Transport};
 use crate::{Accepted, Output};
 pub(crate) use handshake::accept;
@@ -40,7 +40,7 @@ pub struct WebSocketOptions {
 }
 
 pub(crate) struct WebSocket {
-    pub(crate) stream: TcpStream,
+    pub(crate) stream: Stream,
     prefer_text: bool,
     authorization: Option<Box<[u8]>>,
     incoming: Incoming,
@@ -62,11 +62,7 @@ impl Accepted {
 }
 
 impl WebSocket {
-    fn new(
-        stream: TcpStream,
-        options: &WebSocketOptions,
-        authorization: Option<Box<[u8]>>,
-    ) -> Self {
+    fn new(stream: Stream, options: &WebSocketOptions, authorization: Option<Box<[u8]>>) -> Self {
         Self {
             stream,
             prefer_text: options.prefer_text,
@@ -145,6 +141,6 @@ impl WebSocket {
             let sent = ready!(Pin::new(&mut self.stream).poll_write(context, &self.control))?;
             self.control = self.control[sent..].to_vec();
         }
-        Poll::Ready(Ok(()))
+        Pin::new(&mut self.stream).poll_flush(context)
     }
 }

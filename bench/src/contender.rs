@@ -17,7 +17,7 @@ pub struct Contender {
 }
 
 enum Source {
-    Running(Node),
+    Running { node: Node, ca_file: Option<PathBuf> },
     Binary { path: PathBuf, data_root: PathBuf },
 }
 
@@ -35,11 +35,12 @@ impl Contender {
             Self { name: "warren", source, settings }
         });
         let running = options.pid.map(|pid| {
-            let source = Source::Running(Node {
+            let node = Node {
                 process: Process(Pid::from_raw(pid)),
                 listeners: options.listeners,
                 start_time: options.rabbitmq.rabbitmq_start,
-            });
+            };
+            let source = Source::Running { node, ca_file: options.ca_file.clone() };
             if warren.is_none() {
                 return Self { name: "Broker", source, settings };
             }
@@ -56,10 +57,12 @@ impl Contender {
     /// Runs `workload` once, and returns a reading for each of its rows.
     pub fn run(&self, workload: &Workload) -> Result<Vec<Reading>> {
         let broker = match &self.source {
-            Source::Running(node) => Broker::Running(*node),
+            Source::Running { node, ca_file } => {
+                Broker::Running { node: *node, ca_file: ca_file.clone() }
+            }
             Source::Binary { path, data_root } => Broker::start(path, data_root)?,
         };
-        let mut trial = Trial { broker, settings: self.settings };
+        let mut trial = Trial { broker, settings: self.settings, trust: None };
         let readings = (workload.run)(&mut trial).and_then(|readings| {
             // Whatever it still has to do must not slow down the next run, on either broker.
             trial.node().process.wait_until_quiet()?;

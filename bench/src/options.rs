@@ -48,6 +48,9 @@ pub struct Options {
     pub pid: Option<i32>,
     #[command(flatten, next_help_heading = RUNNING)]
     pub listeners: Listeners,
+    /// The CA of its TLS certificate, which must be for localhost
+    #[arg(long, value_name = "PATH", requires = "pid", help_heading = RUNNING)]
+    pub ca_file: Option<PathBuf>,
 
     #[command(flatten, next_help_heading = "RabbitMQ's side of a comparison")]
     pub rabbitmq: RabbitMqOptions,

@@ -4,7 +4,7 @@ mod process;
 mod warren;
 
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -21,6 +21,12 @@ pub struct Listeners {
     /// Its MQTT listener
     #[arg(long, value_name = "ADDRESS", requires = "pid")]
     mqtt: Option<SocketAddr>,
+    /// Its AMQP listener with TLS
+    #[arg(long, value_name = "ADDRESS", requires = "ca_file")]
+    amqps: Option<SocketAddr>,
+    /// Its MQTT listener with TLS
+    #[arg(long, value_name = "ADDRESS", requires = "ca_file")]
+    mqtts: Option<SocketAddr>,
     /// Its STOMP listener
     #[arg(long, value_name = "ADDRESS", requires = "pid")]
     stomp: Option<SocketAddr>,
@@ -36,6 +42,14 @@ impl Listeners {
 
     pub fn mqtt(&self) -> Result<SocketAddr> {
         self.mqtt.context("no address for mqtt")
+    }
+
+    pub fn amqps(&self) -> Result<SocketAddr> {
+        self.amqps.context("no address for amqps")
+    }
+
+    pub fn mqtts(&self) -> Result<SocketAddr> {
+        self.mqtts.context("no address for mqtts")
     }
 
     pub fn stomp(&self) -> Result<SocketAddr> {
@@ -56,7 +70,7 @@ pub struct Node {
 }
 
 pub enum Broker {
-    Running(Node),
+    Running { node: Node, ca_file: Option<PathBuf> },
     // The server comes first so that it is dropped before its files are.
     Started { server: Server, home: Home },
 }
@@ -70,7 +84,7 @@ impl Broker {
 
     pub fn node(&self) -> Node {
         match self {
-            Self::Running(node) => *node,
+            Self::Running { node, .. } => *node,
             Self::Started { server, .. } => server.node,
         }
     }
@@ -83,10 +97,20 @@ impl Broker {
         Ok(true)
     }
 
+    /// Returns the file of the broker's CA. Ours gets TLS only now, so that no other figure has it.
+    pub fn enable_tls(&mut self) -> Result<PathBuf> {
+        let ca_file = match self {
+            Self::Running { ca_file, .. } => ca_file.clone().context("no CA file")?,
+            Self::Started { home, .. } => home.configure_tls()?,
+        };
+        self.restart()?;
+        Ok(ca_file)
+    }
+
     /// Stops the broker, if it is ours to stop.
     pub fn stop(&mut self) -> Result<()> {
         match self {
-            Self::Running(_) => Ok(()),
+            Self::Running { .. } => Ok(()),
             Self::Started { server, .. } => server.stop(),
         }
     }

@@ -28,6 +28,10 @@ web_mqtt.tcp.ip = 127.0.0.1
 web_mqtt.tcp.port = 0
 mqtt.prefetch = 1000
 ";
+const TLS_LISTENERS: &str = "\
+listeners.ssl.1 = 127.0.0.1:0
+mqtt.listeners.ssl.1 = 127.0.0.1:0
+";
 
 /// A temporary directory with a broker's configuration, data and log.
 pub struct Home {
@@ -42,6 +46,16 @@ impl Home {
             .with_context(|| format!("cannot make a directory in {}", data_root.display()))?;
         fs::write(directory.path().join(CONFIG_FILE), CONFIG)?;
         Ok(Self { binary: binary.to_owned(), directory })
+    }
+
+    /// Adds TLS listeners for the next start, and returns the file of their self-signed certificate.
+    pub fn configure_tls(&self) -> Result<PathBuf> {
+        let (made, file) =
+            (rcgen::generate_simple_self_signed(["localhost".into()])?, self.path("server.pem"));
+        fs::write(&file, made.cert.pem() + &made.signing_key.serialize_pem())?;
+        let config = format!("{CONFIG}{TLS_LISTENERS}ssl_options.certfile = {}\n", file.display());
+        fs::write(self.path(CONFIG_FILE), config)?;
+        Ok(file)
     }
 
     /// Starts the broker, and waits until it is ready.
@@ -130,6 +144,8 @@ impl Server {
             match listener {
                 Some(("amqp", address)) => listeners.amqp = Some(address.parse()?),
                 Some(("mqtt", address)) => listeners.mqtt = Some(address.parse()?),
+                Some(("amqp/ssl", address)) => listeners.amqps = Some(address.parse()?),
+                Some(("mqtt/ssl", address)) => listeners.mqtts = Some(address.parse()?),
                 Some(("stomp", address)) => listeners.stomp = Some(address.parse()?),
                 Some(("http/web-stomp", address)) => listeners.web_stomp = Some(address.parse()?),
                 _ => {}

@@ -1,4 +1,4 @@
-//! A buffered connection, over plain TCP or WebSocket.
+//! A buffered connection, over plain TCP, TLS or WebSocket.
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
+use super::tls::{Session, Trust};
 use super::{Encoded, Parsed, websocket};
 use crate::PATIENCE;
 
@@ -16,8 +17,14 @@ pub struct Link {
     socket: TcpStream,
     inbox: Inbox,
     outbox: Vec<u8>,
-    /// On a WebSocket, the payloads taken out of the inbox's frames.
-    unwrapped: Option<Vec<u8>>,
+    wrapping: Option<Wrapping>,
+    /// With a wrapping, the payloads taken out of the inbox.
+    unwrapped: Vec<u8>,
+}
+
+enum Wrapping {
+    WebSocket,
+    Tls(Box<Session>),
 }
 
 /// What a read found.
@@ -36,20 +43,32 @@ impl Link {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(PATIENCE))?;
         socket.set_write_timeout(Some(PATIENCE))?;
-        Ok(Self { socket, inbox: Inbox::new(), outbox: Vec::new(), unwrapped: None })
+        Ok(Self {
+            socket,
+            inbox: Inbox::new(),
+            outbox: Vec::new(),
+            wrapping: None,
+            unwrapped: Vec::new(),
+        })
+    }
+
+    pub fn tls(address: SocketAddr, trust: &Trust) -> Result<Self> {
+        let mut link = Self::tcp(address)?;
+        link.wrapping = Some(Wrapping::Tls(Box::new(Session::open(&mut link.socket, trust)?)));
+        Ok(link)
     }
 
     pub fn websocket(address: SocketAddr, path: &str, subprotocol: &str) -> Result<Self> {
         let mut link = Self::tcp(address)?;
         link.send(websocket::upgrade_request(address, path, subprotocol).as_bytes())?;
         link.wait_for(websocket::parse_upgrade_response)?;
-        link.unwrapped = Some(Vec::new());
+        link.wrapping = Some(Wrapping::WebSocket);
         Ok(link)
     }
 
     /// Adds the transport's own framing to a message that will go through [`Self::write_some`].
     pub fn frame(&self, message: Encoded) -> Encoded {
-        if self.unwrapped.is_none() {
+        if !matches!(self.wrapping, Some(Wrapping::WebSocket)) {
             return message;
         }
         let bytes = websocket::wrap(&message.bytes);
@@ -59,43 +78,54 @@ impl Link {
 
     /// Sends `bytes`, and keeps for [`Self::flush`] whatever the socket does not take.
     pub fn send(&mut self, bytes: &[u8]) -> Result<()> {
-        match self.unwrapped {
-            Some(_) => self.outbox.extend(websocket::wrap(bytes)),
-            None => self.outbox.extend_from_slice(bytes),
+        match self.wrapping {
+            Some(Wrapping::WebSocket) => self.outbox.extend(websocket::wrap(bytes)),
+            _ => self.outbox.extend_from_slice(bytes),
         }
         self.flush()
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        let written = self.write_some(&self.outbox)?;
-        self.outbox.drain(..written);
+        let mut outbox = std::mem::take(&mut self.outbox);
+        outbox.drain(..self.write_some(&outbox)?);
+        self.outbox = outbox;
         Ok(())
     }
 
-    /// Writes as much of `bytes` as the socket takes, without copying them first.
-    pub fn write_some(&self, bytes: &[u8]) -> Result<usize> {
-        if bytes.is_empty() {
+    /// Writes as much of `bytes` as the socket takes, without copying them first. TLS takes all
+    /// or nothing, and [`Self::flush`] sends what it then holds.
+    pub fn write_some(&mut self, bytes: &[u8]) -> Result<usize> {
+        let Some(Wrapping::Tls(session)) = &mut self.wrapping else {
+            return write(&self.socket, bytes);
+        };
+        session.unsent.drain(..write(&self.socket, &session.unsent)?);
+        if !session.unsent.is_empty() {
             return Ok(0);
         }
-        Ok(unless_blocked(|| (&self.socket).write(bytes))?.unwrap_or(0))
+        session.wrap(bytes)?;
+        session.unsent.drain(..write(&self.socket, &session.unsent)?);
+        Ok(bytes.len())
     }
 
     /// Reads once.
     pub fn read(&mut self) -> Result<Arrival> {
         let arrival = self.inbox.fill_from(&self.socket)?;
-        if let Some(unwrapped) = &mut self.unwrapped {
-            self.inbox.start += websocket::unwrap(self.inbox.unread(), unwrapped)?;
-        }
+        let (wrapped, unwrapped) = (self.inbox.unread(), &mut self.unwrapped);
+        self.inbox.start += match &mut self.wrapping {
+            None => 0,
+            Some(Wrapping::WebSocket) => websocket::unwrap(wrapped, unwrapped)?,
+            Some(Wrapping::Tls(session)) => session.unwrap(wrapped, unwrapped)?,
+        };
         Ok(arrival)
     }
 
     pub fn unread(&self) -> &[u8] {
-        self.unwrapped.as_deref().unwrap_or(self.inbox.unread())
+        if self.wrapping.is_some() { &self.unwrapped } else { self.inbox.unread() }
     }
 
     pub fn consume(&mut self, size: usize) {
-        match &mut self.unwrapped {
-            Some(unwrapped) => drop(unwrapped.drain(..size)),
+        match self.wrapping {
+            Some(_) => drop(self.unwrapped.drain(..size)),
             None => self.inbox.start += size,
         }
     }
@@ -170,6 +200,13 @@ impl Inbox {
             (self.start, self.end) = (0, unread);
         }
     }
+}
+
+fn write(mut socket: &TcpStream, bytes: &[u8]) -> Result<usize> {
+    if bytes.is_empty() {
+        return Ok(0);
+    }
+    Ok(unless_blocked(|| socket.write(bytes))?.unwrap_or(0))
 }
 
 fn unless_blocked(mut call: impl FnMut() -> std::io::Result<usize>) -> Result<Option<usize>> {

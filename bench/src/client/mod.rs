@@ -8,6 +8,7 @@ pub mod amqp;
 mod link;
 pub mod mqtt;
 pub mod stomp;
+mod tls;
 mod websocket;
 
 use std::ops::Range;
@@ -16,6 +17,7 @@ use anyhow::Result;
 
 use crate::message::Verifier;
 pub use link::{Arrival, Link};
+pub use tls::Trust;
 
 /// The user name, and also the password, that every client logs in with.
 const GUEST: &str = "guest";

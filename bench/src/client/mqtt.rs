@@ -1,8 +1,6 @@
 //! An MQTT 3.1.1 client. mqttbytes writes its packets and reads the handshake; deliveries are
 //! parsed here, because mqttbytes allocates for each.
 
-use std::net::SocketAddr;
-
 use anyhow::{Result, anyhow, bail, ensure};
 use bytes::{Buf, BytesMut};
 pub use mqttbytes::QoS;
@@ -20,8 +18,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(address: SocketAddr, client_id: &str) -> Result<Self> {
-        let mut connection = Self { link: Link::tcp(address)? };
+    pub fn open(link: Link, client_id: &str) -> Result<Self> {
+        let mut connection = Self { link };
         let mut connect = v4::Connect::new(client_id);
         connect.set_login(GUEST, GUEST).keep_alive = 0;
         match connection.call(&encode(|out| connect.write(out)))? {

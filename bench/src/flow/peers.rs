@@ -53,8 +53,8 @@ impl Peers {
         self.poll.registry()
     }
 
-    pub fn link(&self, index: usize) -> &Link {
-        &self.peers[index].client.link
+    pub fn link(&mut self, index: usize) -> &mut Link {
+        &mut self.peers[index].client.link
     }
 
     pub fn tally(&self, index: usize) -> &Tally {

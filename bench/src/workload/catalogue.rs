@@ -164,6 +164,16 @@ pub const WORKLOADS: &[Workload] = &[
         rows: &[times("0-9-1, 1 MiB transient", UNTUNED)],
         run: amqp::bodies_of_1_mib,
     },
+    Workload {
+        name: "transient-tls",
+        rows: &[times("0-9-1 over TLS, 16 B transient, 1 to 1", UNTUNED)],
+        run: |trial| amqp::transient(trial.over_tls()?),
+    },
+    Workload {
+        name: "mqtt-qos0-tls",
+        rows: &[times("MQTT over TLS, QoS 0, 16 B, 1 to 1", UNTUNED)],
+        run: |trial| mqtt::qos_0(trial.over_tls()?),
+    },
 ];
 
 const fn times(title: &'static str, ratio: f64) -> Row {

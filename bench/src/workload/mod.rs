@@ -15,6 +15,7 @@ use anyhow::Result;
 
 use crate::broker::{Broker, Node};
 use crate::client::amqp::Connection;
+use crate::client::{Link, Trust};
 use crate::flow::{Flow, Load};
 use crate::measure::{Cost, Figure, Reading};
 pub use catalogue::WORKLOADS;
@@ -57,6 +58,8 @@ pub struct Settings {
 pub struct Trial {
     pub broker: Broker,
     pub settings: Settings,
+    /// Present once AMQP and MQTT connections are to use TLS.
+    pub trust: Option<Trust>,
 }
 
 impl Trial {
@@ -65,7 +68,24 @@ impl Trial {
     }
 
     fn amqp(&self) -> Result<Connection> {
-        Connection::open(self.node().listeners.amqp()?)
+        let listeners = self.node().listeners;
+        Connection::open(match &self.trust {
+            None => Link::tcp(listeners.amqp()?)?,
+            Some(trust) => Link::tls(listeners.amqps()?, trust)?,
+        })
+    }
+
+    fn mqtt_link(&self) -> Result<Link> {
+        let listeners = self.node().listeners;
+        match &self.trust {
+            None => Link::tcp(listeners.mqtt()?),
+            Some(trust) => Link::tls(listeners.mqtts()?, trust),
+        }
+    }
+
+    fn over_tls(&mut self) -> Result<&mut Self> {
+        self.trust = Some(Trust::load(&self.broker.enable_tls()?)?);
+        Ok(self)
     }
 
     fn topology(&self) -> Result<Topology> {

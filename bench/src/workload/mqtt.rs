@@ -100,7 +100,7 @@ fn deliver(trial: &Trial, mut flow: Flow, filter: &str, qos: QoS, subscribers: u
 }
 
 fn connect(trial: &Trial) -> Result<Connection> {
-    Connection::open(trial.node().listeners.mqtt()?, &unique_name())
+    Connection::open(trial.mqtt_link()?, &unique_name())
 }
 
 fn qos(load: Load) -> QoS {

@@ -4,8 +4,6 @@ mod decoder;
 mod frame;
 mod publish;
 
-use std::net::SocketAddr;
-
 use anyhow::Result;
 use bytes::Buf;
 
@@ -31,8 +29,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(address: SocketAddr) -> Result<Self> {
-        let mut connection = Self { link: Link::tcp(address)? };
+    pub fn open(link: Link) -> Result<Self> {
+        let mut connection = Self { link };
         connection.link.send(b"AMQP\0\0\x09\x01")?;
         connection.expect(method::CONNECTION_START)?;
 

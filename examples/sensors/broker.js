@@ -17,16 +17,17 @@ export const WARREN_BIN = process.env.WARREN_BIN || beside("../../target/release
  * @property {string} mqtt
  * @property {string} webStomp
  * @property {string} webMqtt
+ * @property {Record<string, string>} listeners All of them, by protocol.
  * @property {Promise<string>} exited Resolves to the reason.
  * @property {() => Promise<void>} stop Also deletes the data.
  */
 
 /** @returns {Promise<Broker>} */
-export async function startWarren() {
+export async function startWarren(config = beside("rabbitmq.conf")) {
   const dataDir = await mkdtemp(join(tmpdir(), "warren-"));
   // Settings that are meant for the machine's own broker must not reach this one.
   const env = Object.entries(process.env).filter(([name]) => !name.startsWith("RABBITMQ_"));
-  const options = ["--config", beside("rabbitmq.conf"), "--data-dir", dataDir];
+  const options = ["--config", config, "--data-dir", dataDir];
   const child = spawn(WARREN_BIN, ["serve", ...options], {
     env: Object.fromEntries(env),
     stdio: ["ignore", "pipe", "pipe"],
@@ -53,7 +54,7 @@ export async function startWarren() {
     if (line === "warren is ready") {
       child.stdout.resume();
       const { amqp, mqtt, "http/web-stomp": webStomp, "http/web-mqtt": webMqtt } = listeners;
-      return { amqp, mqtt, webStomp, webMqtt, exited, stop };
+      return { amqp, mqtt, webStomp, webMqtt, listeners, exited, stop };
     }
   }
   await stop();

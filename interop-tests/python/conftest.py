@@ -12,6 +12,7 @@ from support.mqtt import MqttClient
 from support.process import BINARY, Warren, run
 from support.raw_amqp import RawAmqp
 from support.stomp import StompClient
+from support.tls import Certificates
 from support.topology import Topology
 from support.transports import Tcp, WebSocket
 
@@ -97,6 +98,11 @@ def new_warren(tmp_path):
 @pytest.fixture
 def warren(new_warren):
     return new_warren("node")
+
+
+@pytest.fixture
+def certificates(tmp_path):
+    return Certificates(tmp_path / "certificates")
 
 
 @pytest.fixture(params=["stop", "kill"])

@@ -14,7 +14,7 @@ function findChromium() {
 }
 
 /** A headless browser that can reach only this machine, where `site.example` also lives. */
-export function launchBrowser() {
+export function launchBrowser(...extraArguments) {
   const hosts = "MAP site.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1";
   return chromium.launch({
     executablePath: findChromium(),
@@ -23,6 +23,7 @@ export function launchBrowser() {
       "--disable-quic",
       "--no-proxy-server",
       `--host-resolver-rules=${hosts}`,
+      ...extraArguments,
     ],
   });
 }

@@ -71,6 +71,17 @@ def test_each_protocol_logs_in_the_user_that_is_named(warren, certificates, sour
     assert stomp_answer(warren, context) == "CONNECTED"
 
 
+def test_an_unusual_subject_is_spelt_as_rabbitmq_spells_it(warren, certificates):
+    subject = "/DC=ex/street=Main 1/O=#Acme /OU=a+UID=u1/serialNumber=42/emailAddress=a@b.c/CN=Zoë~"
+    user = (
+        r"CN=Zo\C3\AB\7E,EMAILADDRESS=a@b.c,SERIALNUMBER=42,OU=a+UID=u1,O=\#Acme\ ,"
+        "2.5.4.9=Main 1,DC=ex"
+    )
+    certificates.issue("odd", subject, options=["-preserveDN"])
+    start(warren, certificates, "ssl_cert_login_from = distinguished_name", user)
+    assert stomp_answer(warren, certificates.context("odd")) == "CONNECTED"
+
+
 def test_a_certificate_of_no_user_or_beside_a_wrong_password_is_no_login(warren, certificates):
     start(warren, certificates)
     for context in [

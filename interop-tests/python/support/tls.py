@@ -53,7 +53,7 @@ class Certificates:
 
     def issue(self, name, subject=None, extensions=CLIENT, by="ca", key=EC_KEY, options=()):
         """Writes NAME.pem and NAME.key."""
-        request = ["-subj", subject or f"/CN={name}", "-out", self["request"]]
+        request = ["-utf8", "-subj", subject or f"/CN={name}", "-out", self["request"]]
         new_key = ["-newkey", *key, "-nodes", "-keyout", self[f"{name}.key"]]
         run(["openssl", "req", "-new", *new_key, *request])
         if extensions:

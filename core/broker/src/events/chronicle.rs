@@ -72,7 +72,12 @@ impl Chronicle {
             let it = it.text("name", user).text("connection_name", name);
             it.text("connection_type", "network").and(link)
         };
-        let claimed = if let Credentials::Password { user, .. } = credentials { user } else { "" };
+        let claimed = match credentials {
+            Credentials::Password { user, .. } | Credentials::Certificate { user: Some(user) } => {
+                user
+            }
+            _ => "",
+        };
         match outcome {
             Ok(Identity { account }) => {
                 broker.announce("user.authentication.success", |it| attempt(it, &account.name))

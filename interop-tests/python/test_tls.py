@@ -116,6 +116,19 @@ def test_a_websocket_that_reads_late_gets_its_last_bytes(secure, certificates):
     client.close()
 
 
+def test_the_event_of_a_connection_says_that_it_has_tls(warren, certificates):
+    plugins = warren.config_file.with_name("enabled_plugins")
+    plugins.write_text("[rabbitmq_event_exchange, rabbitmq_auth_mechanism_ssl].")
+    warren.environment["RABBITMQ_ENABLED_PLUGINS_FILE"] = plugins
+    with amqp.channel_to(warren.configure(certificates.settings()).start()) as channel:
+        events = amqp.private_queue(channel)
+        channel.queue_bind(events, "amq.rabbitmq.event", "connection.created")
+        connect_amqp(warren, certificates.context(), GUEST).close()
+        _, event, _ = next(channel.consume(events))
+        assert event.headers["ssl"] is True
+    assert "does not have it" not in warren.log()
+
+
 def test_only_the_listed_versions_and_suites_are_spoken(warren, certificates):
     lines = """
         ssl_options.versions.1 = tlsv1.2

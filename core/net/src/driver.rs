@@ -114,7 +114,7 @@ impl<P: Protocol> Driver<P> {
         request: &mut Option<P::Request>,
     ) -> Step {
         let Connection { broker, peer, session, chronicle, .. } = &mut self.connection;
-        chronicle.follow(broker, session.as_ref(), peer.address, || self.transport.local_address());
+        chronicle.follow(broker, session.as_ref(), peer.address, || self.transport.local_end());
         if self.connection.is_closed || self.member.poll_shutdown(context.waker()).is_ready() {
             return Break(CloseReason::Shutdown);
         }

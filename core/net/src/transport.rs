@@ -32,11 +32,13 @@ impl Transport {
         matches!(self, Self::WebSocket(_))
     }
 
-    pub(crate) fn local_address(&self) -> Option<SocketAddr> {
-        match self {
-            Self::Stream(stream) => stream.socket().local_addr().ok(),
-            Self::WebSocket(socket) => socket.stream.socket().local_addr().ok(),
-        }
+    /// Our end's address, and whether it has TLS.
+    pub(crate) fn local_end(&self) -> Option<(SocketAddr, bool)> {
+        let stream = match self {
+            Self::Stream(stream) => stream,
+            Self::WebSocket(socket) => &socket.stream,
+        };
+        Some((stream.socket().local_addr().ok()?, matches!(stream, Stream::Tls(_))))
     }
 
     /// Whether a client that has said goodbye waits for the transport's answer.

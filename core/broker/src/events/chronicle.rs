@@ -27,13 +27,14 @@ struct Record {
 
 impl Chronicle {
     /// Starts the record once events are wanted, which may be long after the login.
+    /// `local` gives the broker's end of the connection, and whether it has TLS.
     #[inline]
     pub fn follow(
         &mut self,
         broker: &Arc<Broker>,
         session: Option<&Session>,
         peer: impl Into<SocketAddr>,
-        local: impl FnOnce() -> Option<SocketAddr>,
+        local: impl FnOnce() -> Option<(SocketAddr, bool)>,
     ) {
         if self.0.is_none() && broker.events.are_wanted() {
             self.0 = local().map(|local| Record::start(broker, session, peer.into(), local));
@@ -113,7 +114,7 @@ impl Record {
         broker: &Arc<Broker>,
         session: Option<&Session>,
         peer: SocketAddr,
-        local: SocketAddr,
+        (local, is_tls): (SocketAddr, bool),
     ) -> Box<Self> {
         let local = SocketAddr::new(local.ip().to_canonical(), local.port());
         let link = Fields::default()
@@ -121,7 +122,7 @@ impl Record {
             .number("port", local.port())
             .text("peer_host", &address_term(peer.ip()))
             .number("peer_port", peer.port())
-            .flag("ssl", false);
+            .flag("ssl", is_tls);
         let (broker, name) = (broker.clone(), format!("{peer} -> {local}"));
         let (terms, identity) = Default::default();
         let mut record = Box::new(Self { broker, name, link, terms, identity, is_open: false });

@@ -121,8 +121,7 @@ impl Files {
     /// Creates a file and writes its first page.
     pub(crate) fn create(&self, kind: Kind, path: &Path) -> Result<Box<dyn File>, StoreError> {
         let mut page = AlignedBuf::default();
-        page.extend_from_slice(MAGIC);
-        page.extend_from_slice(&FORMAT_VERSION.to_le_bytes());
+        page.extend_from_slice(&format_mark());
         page.pad_to_page();
         let file = self.disk.create(path, kind.access()).at(path)?;
         file.write_at(0, &page).at(path)?;
@@ -192,6 +191,11 @@ impl Files {
         }
         Ok(())
     }
+}
+
+/// What every file starts with.
+pub(crate) fn format_mark() -> Vec<u8> {
+    [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat()
 }
 
 /// Checks the start of a file.

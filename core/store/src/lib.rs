@@ -8,6 +8,8 @@
 //! - the **keeper** moves what is still alive in a full log to segments, and recycles the log;
 //! - the **pager** reads messages back, and spills those that were never logged.
 //!
+//! [Streams](stream) keep files of their own, which the writer commits along with the log.
+//!
 //! No call on a [`Store`] waits for the disk. Its locks are leaves: a caller may hold its own.
 
 mod block;
@@ -24,6 +26,7 @@ mod payload;
 mod recovery;
 mod spill;
 mod store;
+pub mod stream;
 #[cfg(test)]
 mod tests;
 

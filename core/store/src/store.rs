@@ -22,6 +22,7 @@ use crate::log::record::{FactChange, Record};
 use crate::log::writer::Writer;
 use crate::pager::{self, Job, Pager};
 use crate::recovery::{Recovery, recover};
+use crate::stream::{Streams, run_librarian};
 use crate::{AtomicSection, Gate, Lane, LoadRequest, Loaded, Position, Recovered, StoreError};
 
 /// How the store trades safety and space for speed.
@@ -39,6 +40,7 @@ pub struct Options {
 pub struct Store {
     shared: Arc<Shared>,
     pager: Sender<Job>,
+    streams: Streams,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -76,6 +78,7 @@ impl Store {
         });
         let Recovery { checkpoint, salt, old_logs, recovered } = recover(&shared)?;
 
+        let (streams, desk) = Streams::recover(shared.files.clone(), shared.log.clone())?;
         let (to_keeper, reports) = mpsc::channel();
         let (to_writer, spares) = mpsc::channel();
         let (to_pager, jobs) = mpsc::channel();
@@ -93,8 +96,14 @@ impl Store {
             shared.spawn("log-writer", move || writer.run())?,
             shared.spawn("log-keeper", move || keeper.run())?,
             shared.spawn("pager", move || pager.run(&jobs))?,
+            shared.spawn("librarian", move || run_librarian(desk))?,
         ];
-        Ok((Self { shared, pager: to_pager, threads: Mutex::new(threads) }, recovered))
+        Ok((Self { shared, pager: to_pager, streams, threads: Mutex::new(threads) }, recovered))
+    }
+
+    /// The streams.
+    pub fn streams(&self) -> &Streams {
+        &self.streams
     }
 
     /// Logs consecutive messages of a lane, whose sequence numbers only ever grow. Messages that
@@ -221,6 +230,7 @@ impl Store {
     pub fn close(&self) -> Result<(), Arc<StoreError>> {
         self.shared.closing.store(true, Ordering::Relaxed);
         self.send(Job::Stop);
+        self.streams.stop();
         self.shared.log.close();
         let threads = std::mem::take(&mut *self.threads.lock());
         // The last handle may be dropped by a callback, on the pager's own thread.

@@ -15,7 +15,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use crate::disk::AlignedBuf;
 use crate::gate::Wakers;
+use crate::stream::StreamLog;
 use crate::{Gate, StoreError};
 use batch::Batch;
 
@@ -45,6 +47,9 @@ pub(crate) struct Log {
 #[derive(Debug, Default)]
 struct State {
     open: Batch,
+    /// The streams that are committed with the open batch, and about how much they have to write.
+    streams: Vec<Arc<StreamLog>>,
+    stream_bytes: usize,
     /// The last batch that the writer took; the open one is the next.
     taken: u64,
     indexed: u64,
@@ -60,9 +65,20 @@ struct State {
 }
 
 impl State {
+    fn is_empty(&self) -> bool {
+        self.open.is_empty() && self.stream_bytes == 0
+    }
+
     fn is_due(&self) -> bool {
         self.urgent || self.closing || self.open.len() >= LINGER_BYTES
     }
+}
+
+/// The streams of the batch that the writer took, and the buffer that it writes them from.
+#[derive(Default)]
+struct Enlisted {
+    logs: Vec<Arc<StreamLog>>,
+    pages: AlignedBuf,
 }
 
 /// While this lives, the open batch is not written, so all that is appended meanwhile survives a
@@ -90,10 +106,26 @@ impl Log {
         if mem::take(&mut state.is_asleep) || (before < LINGER_BYTES && after >= LINGER_BYTES) {
             self.has_work.notify_one();
         }
-        if after > CONGESTED_BYTES {
+        if after + state.stream_bytes > CONGESTED_BYTES {
             self.congestion.set_closed(true);
         }
         Position(state.taken + u64::from(after > 0))
+    }
+
+    /// Has a stream committed with the open batch, at once since its readers wait. `stream` is
+    /// `None` if it is enlisted already.
+    pub(crate) fn enlist(&self, stream: Option<&Arc<StreamLog>>, bytes: usize) -> Position {
+        let mut state = self.state.lock();
+        if !state.stopped {
+            state.streams.extend(stream.cloned());
+        }
+        state.stream_bytes += bytes.max(1);
+        if state.open.len() + state.stream_bytes > CONGESTED_BYTES {
+            self.congestion.set_closed(true);
+        }
+        state.is_asleep = false;
+        self.hurry(&mut state);
+        Position(state.taken + 1)
     }
 
     pub(crate) fn atomically(self: &Arc<Self>) -> AtomicSection {
@@ -157,21 +189,22 @@ impl Log {
 
     /// Waits until the open batch is due, and swaps it for the writer's `spent` one. Returns
     /// `false` when the log is closed and empty.
-    fn take(&self, spent: &mut Batch) -> bool {
+    fn take(&self, spent: &mut Batch, streams: &mut Enlisted) -> bool {
         spent.clear(4 * CONGESTED_BYTES);
         let mut state = self.state.lock();
         loop {
             // A busy writer looks by itself, so that a batch costs one wake and not two.
             let deadline = Instant::now() + LINGER;
             self.has_work.wait_while_until(&mut state, |state| !state.is_due(), deadline);
-            if !state.open.is_empty() {
+            if !state.is_empty() {
                 break;
             } else if state.closing {
                 return false;
             }
             state.is_asleep = true;
             while state.is_asleep && !state.closing {
-                if self.has_work.wait_for(&mut state, IDLE).timed_out() && state.open.is_empty() {
+                if self.has_work.wait_for(&mut state, IDLE).timed_out() && state.is_empty() {
+                    streams.pages = AlignedBuf::default();
                     state.open.clear(0);
                     spent.clear(0);
                 }
@@ -181,6 +214,7 @@ impl Log {
         self.has_work.wait_while(&mut state, |state| state.atomic_sections > 0);
 
         mem::swap(&mut state.open, spent);
+        (streams.logs, state.stream_bytes) = (mem::take(&mut state.streams), 0);
         state.waiting_for_taken = mem::take(&mut state.waiting_for_open);
         state.taken += 1;
         state.urgent = false;
@@ -207,6 +241,7 @@ impl Log {
     fn mark_stopped(&self) {
         let mut state = self.state.lock();
         state.stopped = true;
+        state.streams.clear();
         let waiting = state.waiting_for_taken.take().chain(state.waiting_for_open.take());
         self.has_indexed.notify_all();
         drop(state);

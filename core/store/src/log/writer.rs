@@ -1,9 +1,11 @@
 //! The thread that writes, syncs and indexes the log's batches.
 
+use std::mem;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 
+use super::Enlisted;
 use super::batch::{Address, Batch, HEADER_LEN};
 use super::record::Carryover;
 use crate::StoreError;
@@ -12,6 +14,7 @@ use crate::disk::File;
 use crate::error::AtPath;
 use crate::files::{CONTENTS_START, DataFile};
 use crate::store::Shared;
+use crate::stream::commit_all;
 
 /// Tiny blocks would fill memory with index entries long before they fill the log.
 const MAX_BLOCKS_PER_LOG: usize = 64 << 10;
@@ -51,7 +54,14 @@ impl Writer {
         let mut current = self.next_log()?;
         let mut synced = current.next;
         let mut batch = Batch::default();
-        while log.take(&mut batch) {
+        let mut streams = Enlisted::default();
+        while log.take(&mut batch, &mut streams) {
+            commit_all(&mem::take(&mut streams.logs), options.sync, &mut streams.pages)?;
+            if batch.is_empty() {
+                log.mark_committed();
+                log.mark_indexed();
+                continue;
+            }
             let overflows = current.next.offset + batch.sealed_len() > options.log_file_bytes;
             if (overflows && current.next.offset > CONTENTS_START)
                 || current.carryover.blocks > MAX_BLOCKS_PER_LOG

@@ -17,7 +17,7 @@ use crate::{Lane, LoadRequest, Options, Position, Recovered, Store, StoreError};
 const OPTIONS: Options = Options { sync: true, log_file_bytes: 64 << 10 };
 const LANE: Lane = Lane { queue: 1, part: 0 };
 
-fn open(disk: &SimulatedDisk) -> Result<(Store, Recovered), StoreError> {
+pub(crate) fn open(disk: &SimulatedDisk) -> Result<(Store, Recovered), StoreError> {
     Store::open(Arc::new(disk.clone()), Path::new("/data"), OPTIONS)
 }
 
@@ -26,7 +26,11 @@ fn message(seq: u64, len: usize) -> Message {
     Message::new(&Envelope::default(), &body)
 }
 
-fn wait(store: &Store, position: Position) -> Result<(), StoreError> {
+pub(crate) fn wait(store: &Store, position: Position) -> Result<(), StoreError> {
+    block_on(|waker| store.poll_committed(position, waker))
+}
+
+pub(crate) fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
     struct Unpark(Thread);
     impl Wake for Unpark {
         fn wake(self: Arc<Self>) {
@@ -35,7 +39,7 @@ fn wait(store: &Store, position: Position) -> Result<(), StoreError> {
     }
     let waker = Waker::from(Arc::new(Unpark(thread::current())));
     loop {
-        match store.poll_committed(position, &waker) {
+        match poll(&waker) {
             Poll::Ready(result) => return result,
             Poll::Pending => thread::park(),
         }

@@ -4,7 +4,7 @@
 use warren_message::MAX_TIME_TO_LIVE_MS;
 use warren_message::table::{Table, TableBuf, Value};
 
-use crate::deduplication;
+use crate::{deduplication, stream};
 
 pub(crate) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
 pub(crate) const CACHE_PERSISTENCE: &str = "x-cache-persistence";
@@ -17,7 +17,9 @@ pub(crate) const DEAD_LETTER_STRATEGY: &str = "x-dead-letter-strategy";
 pub(crate) const DEDUPLICATION: &str = "x-message-deduplication";
 pub(crate) const DELIVERY_LIMIT: &str = "x-delivery-limit";
 pub(crate) const EXPIRES: &str = "x-expires";
+pub(crate) const FILTER_BYTES: &str = "x-stream-filter-size-bytes";
 pub(crate) const KEY_PROPERTY: &str = "x-deduplication-property";
+pub(crate) const MAX_AGE: &str = "x-max-age";
 pub(crate) const MAX_BYTES: &str = "x-max-length-bytes";
 pub(crate) const MAX_LENGTH: &str = "x-max-length";
 pub(crate) const MAX_PRIORITY: &str = "x-max-priority";
@@ -27,6 +29,7 @@ pub(crate) const QUEUE_TYPE: &str = "x-queue-type";
 pub(crate) const RETRY_MAX: &str = "x-delayed-retry-max";
 pub(crate) const RETRY_MIN: &str = "x-delayed-retry-min";
 pub(crate) const RETRY_TYPE: &str = "x-delayed-retry-type";
+pub(crate) const SEGMENT_BYTES: &str = "x-stream-max-segment-size-bytes";
 pub(crate) const SINGLE_ACTIVE: &str = "x-single-active-consumer";
 
 /// The kinds of object that a setting is for, as bits.
@@ -52,6 +55,8 @@ enum Values {
     Integer(i64, i64),
     /// A positive number, which may come as text.
     Count,
+    /// A span of time, such as `7D`.
+    Age,
     Flag,
     Name,
     /// The choices, and RabbitMQ's reason for refusing another.
@@ -95,7 +100,7 @@ const LOCATORS: Values = OneOf(
 );
 
 use Pick::{First, Higher, Lower, Second};
-use Values::{Count, Flag, Integer, Name, OneOf};
+use Values::{Age, Count, Flag, Integer, Name, OneOf};
 
 /// In the order in which RabbitMQ compares them. Those about memory, versions and placement
 /// change nothing on one node, here or in RabbitMQ 4.2.
@@ -115,7 +120,7 @@ pub(crate) const SETTINGS: &[Setting] = &[
     row("x-queue-mode", CLASSIC, OneOf(&["default", "lazy"], "\"unsupported queue mode '{}'\""), Some(("queue-mode value", First)), None),
     row("x-queue-version", CLASSIC, Integer(1, 2), Some(("queue-version value", First)), Some(Second)),
     row(SINGLE_ACTIVE, QUEUES, Flag, None, None),
-    row(QUEUE_TYPE, QUEUES, OneOf(&["classic", "quorum"], "\"unsupported queue type '{}'\""), None, None),
+    row(QUEUE_TYPE, QUEUES | STREAM, OneOf(&["classic", "quorum", "stream"], "\"unsupported queue type '{}'\""), None, None),
     row("x-quorum-initial-group-size", QUORUM, Integer(1, i64::MAX), None, None),
     row("x-target-group-size", QUORUM, Integer(1, i64::MAX), Some(("target group size", Higher)), Some(Higher)),
     row(DELIVERY_LIMIT, QUORUM, Integer(i64::MIN, i64::MAX), Some(("delivery limit", Lower)), Some(Lower)),
@@ -131,10 +136,10 @@ pub(crate) const SETTINGS: &[Setting] = &[
     row(CACHE_PERSISTENCE, EXCHANGE, OneOf(&["disk", "memory"], "expected disk or memory"), Some(("cache persistence", Second)), None),
     row(KEY_PROPERTY, QUEUES | EXCHANGE, OneOf(&["message_id"], "expected message_id"), Some(("deduplication property", Second)), None),
     row(ALTERNATE_EXCHANGE, EXCHANGE, Name, Some(("alternate exchange name", First)), None),
-    row("x-max-age", STREAM, Name, Some(("max age", First)), None),
-    row("x-stream-max-segment-size-bytes", STREAM, NATURAL, Some(("segment size", First)), None),
-    row("x-stream-filter-size-bytes", STREAM, Integer(16, 255), Some(("filter size", First)), None),
-    row("x-initial-cluster-size", STREAM, NATURAL, Some(("cluster size", First)), None),
+    row(MAX_AGE, STREAM, Age, Some(("max age", First)), None),
+    row(SEGMENT_BYTES, STREAM, Integer(0, 3_000_000_000), Some(("segment size", First)), None),
+    row(FILTER_BYTES, STREAM, Integer(16, 255), Some(("filter size", First)), None),
+    row("x-initial-cluster-size", STREAM, Integer(1, i64::MAX), Some(("cluster size", First)), None),
 ];
 
 const fn row(
@@ -180,11 +185,14 @@ impl Setting {
                 }
                 0 => "{value_zero,0}".into(),
                 number if number < 0 => format!("{{value_negative,{number}}}"),
+                number if number < least => format!("{{value_too_small,{number}}}"),
                 number if most == 255 => format!("{{max_value_exceeded,{number}}}"),
                 number => format!("{{value_too_large,{number}}}"),
             }),
             (Count, _) if deduplication::positive(value).is_some() => Ok(()),
             (Count, _) => Err("expected an integer greater than 0".into()),
+            (Age, _) if value.as_str().and_then(stream::parse_age).is_some() => Ok(()),
+            (Age, Value::Text(_)) => Err("invalid_max_age".into()),
             (Flag, Value::Bool(_)) => Ok(()),
             (Name, Value::Text(name)) if name.len() <= 255 && value.as_str().is_some() => Ok(()),
             (Name, Value::Text(_)) => Err("expected at most 255 bytes of UTF-8".into()),
@@ -224,6 +232,7 @@ pub(crate) fn combine(scope: Scope, arguments: Table<'_>, policy: Table<'_>) -> 
     for setting in SETTINGS {
         let pick = match setting.policy {
             Some(_) if setting.argument == OVERFLOW && scope == QUORUM => Second,
+            Some(_) if scope == STREAM && setting.argument != CONSUMER_TIMEOUT => Second,
             Some((_, pick)) => pick,
             None => First,
         };

@@ -108,6 +108,7 @@ impl Broker {
         };
         let is_new = recovered.facts.is_empty();
         broker.restore(recovered).map_err(OpenError::Metadata)?;
+        broker.services.store.streams().remove_unclaimed()?;
         // As in RabbitMQ, a node with definitions gets no default user or vhost.
         match definitions {
             Some(definitions) => broker.import(&definitions).map_err(OpenError::Definitions)?,

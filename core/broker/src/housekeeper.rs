@@ -1,4 +1,4 @@
-//! The work that no client asks for: timers, dead letters and alarms. One thread does it.
+//! The work that no client asks for: timers, dead letters, retention and alarms. One thread does it.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,19 +12,24 @@ use crate::queue::{Chore, DeleteIf, Queue};
 use crate::timers::Sleeper;
 
 const ALARM_INTERVAL_MS: u64 = 250;
+const SWEEP_INTERVAL_MS: u64 = 1_000;
 
 impl Broker {
     /// Starts the thread that calls [`Self::keep_house`] until the broker closes.
     pub fn start_housekeeping(self: &Arc<Self>) -> io::Result<()> {
         let broker = self.clone();
         let thread = thread::Builder::new().name("housekeeper".into()).spawn(move || {
-            let mut checked_at_ms = broker.now_ms();
+            let (mut checked_at_ms, mut swept_at_ms) = (broker.now_ms(), 0);
             while broker.services.timers.wait(broker.now_ms(), checked_at_ms + ALARM_INTERVAL_MS) {
                 broker.keep_house();
                 // The clock may also be set back.
                 if broker.now_ms().abs_diff(checked_at_ms) >= ALARM_INTERVAL_MS {
                     checked_at_ms = broker.now_ms();
                     broker.check_alarms();
+                }
+                if checked_at_ms.abs_diff(swept_at_ms) >= SWEEP_INTERVAL_MS {
+                    swept_at_ms = checked_at_ms;
+                    broker.services.store.streams().sweep(swept_at_ms);
                 }
             }
         })?;

@@ -33,6 +33,7 @@ mod policy;
 mod queue;
 mod routing;
 mod session;
+pub mod stream;
 #[cfg(test)]
 mod tests;
 mod timers;

@@ -17,6 +17,8 @@ pub struct Queues {
     pub classic_enabled: bool,
     /// Whether quorum queues may be declared.
     pub quorum_enabled: bool,
+    /// Whether streams may be declared.
+    pub stream_enabled: bool,
     /// Whether a dead letter with nowhere to go is parked, rather than dropped.
     pub parking: bool,
     /// The most that one vhost parks.
@@ -33,6 +35,8 @@ pub enum QueueType {
     Classic,
     /// Kept by a group of replicas.
     Quorum,
+    /// A log, which reading leaves as it is.
+    Stream,
 }
 
 impl QueueType {
@@ -41,6 +45,7 @@ impl QueueType {
         match self {
             Self::Classic => "classic",
             Self::Quorum => "quorum",
+            Self::Stream => "stream",
         }
     }
 }
@@ -53,10 +58,8 @@ impl FromStr for QueueType {
         match name {
             "classic" | "rabbit_classic_queue" => Ok(Self::Classic),
             "quorum" | "rabbit_quorum_queue" => Ok(Self::Quorum),
-            "stream" | "rabbit_stream_queue" => {
-                Err("warren has no streams; expected classic or quorum".into())
-            }
-            _ => Err("expected classic or quorum".into()),
+            "stream" | "rabbit_stream_queue" => Ok(Self::Stream),
+            _ => Err("expected classic, quorum or stream".into()),
         }
     }
 }
@@ -68,6 +71,7 @@ impl Default for Queues {
             relaxed_quorum_checks: false,
             classic_enabled: true,
             quorum_enabled: true,
+            stream_enabled: true,
             parking: true,
             parked_max_bytes: GIB as u64,
             dead_letter_max_bytes: GIB as u64,

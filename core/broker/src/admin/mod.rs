@@ -186,6 +186,7 @@ fn describe(queue: &Queue) -> QueueInfo {
     let kind = match spec.kind {
         QueueKind::Classic | QueueKind::Parked | QueueKind::Delay => "classic",
         QueueKind::Quorum => "quorum",
+        QueueKind::Stream | QueueKind::Feed => "stream",
         QueueKind::Sink => spec.kind.module(),
     };
     QueueInfo {

@@ -42,7 +42,7 @@ pub(crate) struct Recall {
 #[derive(Default)]
 #[must_use]
 pub(super) struct Departures {
-    removal: Removal,
+    pub(super) removal: Removal,
     moved: BTreeMap<Part, Vec<Message>>,
     /// Where the last recall was noted.
     noted_at: Position,

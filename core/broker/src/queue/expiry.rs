@@ -29,13 +29,14 @@ pub(crate) fn due_at(at_ms: u64) -> TableBuf {
 pub(super) struct Timing<'a> {
     ttl_ms: Option<u64>,
     earlier_ttls: &'a [(u64, Option<u64>)],
+    ignores_ttls: bool,
 }
 
 impl<'a> Timing<'a> {
     #[inline]
     pub(super) fn new(settings: &Settings, extras: Option<&'a Extras>) -> Self {
         let earlier_ttls = extras.map_or(&[][..], |it| &it.earlier_ttls);
-        Self { ttl_ms: settings.message_ttl_ms, earlier_ttls }
+        Self { ttl_ms: settings.message_ttl_ms, earlier_ttls, ignores_ttls: settings.ignores_ttls }
     }
 
     /// Whether any message of the queue can have a time to live.
@@ -54,7 +55,7 @@ impl<'a> Timing<'a> {
             (Some(queue), Some(own)) => queue.min(own),
             (queue, own) => queue.or(own)?,
         };
-        Some(message.received_at_ms().saturating_add(ttl_ms))
+        (!self.ignores_ttls).then(|| message.received_at_ms().saturating_add(ttl_ms))
     }
 
     #[inline]

@@ -17,6 +17,7 @@ use super::{Queue, QueueKind, QueueSpec, Settings};
 use crate::broker::Services;
 use crate::journal::Note;
 use crate::session::SessionId;
+use crate::stream::Stream;
 use crate::{ErrorKind, Result};
 
 /// When a queue may be deleted.
@@ -50,6 +51,8 @@ impl Queue {
         }
         state.restore(remnants);
         let queue = Arc::new(Self {
+            stream: (spec.kind == QueueKind::Stream)
+                .then(|| Stream::open(&services, incarnation, &spec, &settings)),
             storage: Storage::new(services, &spec, incarnation),
             vhost,
             spec,
@@ -63,6 +66,7 @@ impl Queue {
     }
 
     pub(crate) fn configure(self: &Arc<Self>, settings: Arc<Settings>) {
+        self.stream.iter().for_each(|stream| stream.configure(&self.spec, &settings));
         self.apply(|it| {
             if settings.message_ttl_ms != it.state.settings.message_ttl_ms {
                 it.end_ttl();
@@ -121,6 +125,7 @@ impl Queue {
             it.leave_cache();
             *it.state = State { life: Life::Gone, ..State::new(it.state.settings.clone()) };
             self.storage.destroy();
+            self.stream.iter().for_each(|stream| stream.log.delete());
         });
     }
 }

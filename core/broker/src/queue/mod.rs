@@ -33,6 +33,7 @@ use warren_store::Position;
 use crate::error::Resource;
 use crate::exchange::BindingSet;
 use crate::session::SessionId;
+use crate::stream::Stream;
 use crate::{ErrorKind, Result};
 pub use consumer::Credit;
 pub(crate) use consumer::{Consumer, SharedPrefetch};
@@ -56,6 +57,8 @@ pub(crate) struct Queue {
     /// The session that an exclusive queue belongs to.
     pub(crate) owner: Option<SessionId>,
     pub(crate) inbound: Mutex<BindingSet>,
+    /// Present in a stream, where it holds the messages.
+    pub(crate) stream: Option<Arc<Stream>>,
     storage: Storage,
     screens_publishes: AtomicBool,
     state: Mutex<State>,
@@ -114,13 +117,14 @@ impl Queue {
     pub(crate) fn counts(&self) -> Counts {
         let State { backlog, dispatch, leased, .. } = &*self.state.lock();
         let (ready, ready_body_bytes) = backlog.ready();
+        let log = self.stream.as_ref().map(|stream| stream.log.extent()).unwrap_or_default();
         Counts {
-            ready,
+            ready: ready + log.next_offset - log.first_offset,
             ready_body_bytes,
             unsettled: *leased,
             delayed: backlog.len_of(Part::WAITING),
             dead_letters: backlog.len_of(Part::OUTBOUND),
-            consumers: dispatch.len(),
+            consumers: dispatch.len() + log.readers,
             memory_bytes: backlog.memory_bytes(),
         }
     }
@@ -148,6 +152,9 @@ impl Queue {
         fanned_out: bool,
         admission: Admission,
     ) -> Enqueued {
+        if let Some(stream) = &self.stream {
+            return Enqueued { position: stream.append(messages), ..Enqueued::default() };
+        }
         let enqueued = self.apply(|it| it.admit(messages, fanned_out, admission));
         messages.clear();
         enqueued.unwrap_or_default()

@@ -24,6 +24,7 @@ pub(crate) struct Settings {
     pub(crate) consumer_timeout_ms: Option<u64>,
     pub(super) expires_ms: Option<u64>,
     pub(super) message_ttl_ms: Option<u64>,
+    pub(super) ignores_ttls: bool,
     pub(super) max_length: Option<u64>,
     pub(super) max_bytes: Option<u64>,
     pub(super) overflow: Overflow,
@@ -99,6 +100,12 @@ impl Settings {
         if settings == **PLAIN { PLAIN.clone() } else { Arc::new(settings) }
     }
 
+    /// A stream's limits are for its log, and what is read from it never expires.
+    pub(crate) fn of_feed(stream: &Self) -> Arc<Self> {
+        let consumer_timeout_ms = stream.consumer_timeout_ms;
+        Arc::new(Self { consumer_timeout_ms, ignores_ttls: true, ..Self::default() })
+    }
+
     fn read(scope: Scope, spec: &QueueSpec, policies: Effective) -> Self {
         let all =
             arguments::combine(scope, spec.arguments.as_table(), policies.definition.as_table());
@@ -122,6 +129,7 @@ impl Settings {
             consumer_timeout_ms: number(CONSUMER_TIMEOUT),
             expires_ms: number(EXPIRES),
             message_ttl_ms: number(MESSAGE_TTL),
+            ignores_ttls: false,
             max_length: number(MAX_LENGTH),
             max_bytes: number(MAX_BYTES),
             overflow: match text(OVERFLOW) {

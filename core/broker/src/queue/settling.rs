@@ -2,6 +2,7 @@
 
 use warren_store::Position;
 
+use super::QueueKind;
 use super::departure::{Departures, Fate};
 use super::entry::{Lease, Return, Settlement};
 use super::expiry::Timing;
@@ -48,6 +49,10 @@ impl Locked<'_> {
     }
 
     fn take_return(&mut self, mut lease: Lease, kind: Return, departures: &mut Departures) {
+        if self.queue.spec.kind == QueueKind::Feed {
+            // It is still in its stream, for whoever wants it again.
+            return departures.removal.push(lease.seq, lease.stored);
+        }
         let settings = &self.state.settings;
         lease.redelivered |= kind != Return::Unsent;
         if kind == Return::Unsent || !settings.counts_returns {

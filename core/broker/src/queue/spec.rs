@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use warren_config::{QueueType, Queues};
-use warren_message::table::TableBuf;
+use warren_message::table::{TableBuf, Value};
 
 use crate::arguments::{
     self, CLASSIC, CONSUMER_TIMEOUT, DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, EXCHANGE, EXPIRES,
-    MAX_BYTES, MAX_LENGTH, MESSAGE_TTL, QUEUE_TYPE, QUORUM, SETTINGS, SINGLE_ACTIVE, Scope,
+    MAX_BYTES, MAX_LENGTH, MESSAGE_TTL, QUEUE_TYPE, QUORUM, SETTINGS, SINGLE_ACTIVE, STREAM, Scope,
 };
 use crate::error::Resource;
 use crate::session::is_reply_name;
@@ -56,6 +56,10 @@ pub enum QueueKind {
     Parked,
     /// Until they are due at the delayed exchange that it belongs to.
     Delay,
+    /// In a log, which reading leaves as it is.
+    Stream,
+    /// For one consumer of a stream: what has been read ahead for it.
+    Feed,
 }
 
 impl QueueKind {
@@ -63,6 +67,7 @@ impl QueueKind {
     pub(crate) fn module(self) -> &'static str {
         match self {
             Self::Quorum => "rabbit_quorum_queue",
+            Self::Stream | Self::Feed => "rabbit_stream_queue",
             Self::Sink => "rabbit_mqtt_qos0_queue",
             Self::Classic | Self::Parked | Self::Delay => "rabbit_classic_queue",
         }
@@ -73,7 +78,8 @@ impl QueueKind {
         match self {
             Self::Classic => Some(CLASSIC),
             Self::Quorum => Some(QUORUM),
-            Self::Sink | Self::Parked | Self::Delay => None,
+            Self::Stream => Some(STREAM),
+            Self::Sink | Self::Parked | Self::Delay | Self::Feed => None,
         }
     }
 }
@@ -98,9 +104,11 @@ impl QueueSpec {
                 let chosen = if may_replicate { default } else { QueueType::Classic };
                 self.arguments.push(QUEUE_TYPE, chosen.name());
             }
-            if self.arguments.as_table().get(QUEUE_TYPE) == Some(QueueType::Quorum.name().into()) {
-                self.kind = QueueKind::Quorum;
-            }
+            self.kind = match self.arguments.as_table().get(QUEUE_TYPE).and_then(Value::as_str) {
+                Some("quorum") => QueueKind::Quorum,
+                Some("stream") => QueueKind::Stream,
+                _ => QueueKind::Classic,
+            };
         }
         self
     }
@@ -123,7 +131,12 @@ impl QueueSpec {
         }
         arguments::check_retry(given)
             .map_err(|(name, reason)| it.invalid_argument(name, reason))?;
-        if !(if scope == QUORUM { config.quorum_enabled } else { config.classic_enabled }) {
+        let is_enabled = match scope {
+            QUORUM => config.quorum_enabled,
+            STREAM => config.stream_enabled,
+            _ => config.classic_enabled,
+        };
+        if !is_enabled {
             return Err(it.invalid_argument(QUEUE_TYPE, "this queue type is disabled"));
         }
         let unfit = [
@@ -131,7 +144,7 @@ impl QueueSpec {
             ("exclusive-owner", self.exclusive),
             ("non-durable", !self.durable),
         ];
-        match unfit.iter().find(|(_, is_set)| *is_set && scope == QUORUM) {
+        match unfit.iter().find(|(_, is_set)| *is_set && scope != CLASSIC) {
             Some((property, _)) => refuse(format!("invalid property '{property}' for {it}")),
             None => Ok(()),
         }

@@ -13,6 +13,7 @@ use super::inbox::Notice;
 use super::{ChannelId, DIRECT_REPLY_TO, Delivery, LinkId, Session, unique_name};
 use crate::access::Right;
 use crate::queue::{Consumer, DeleteIf, Queue, Taken};
+use crate::stream::{Feed, Selection};
 use crate::{Credit, ErrorKind, Outcome, QueueKind, Result, arguments};
 
 const PRIORITY: &str = "x-priority";
@@ -54,6 +55,16 @@ pub struct Fetched<'a> {
 impl Session {
     /// Starts a consumer, and returns its tag.
     pub async fn consume(&mut self, spec: ConsumerSpec<'_>) -> Result<Arc<str>> {
+        self.consume_selection(spec, None).await
+    }
+
+    /// Like [`Self::consume`]. If the queue is a stream, `selection` says what to read of it in
+    /// place of the arguments.
+    pub async fn consume_selection(
+        &mut self,
+        spec: ConsumerSpec<'_>,
+        selection: Option<Selection>,
+    ) -> Result<Arc<str>> {
         let ConsumerSpec { channel, settles_itself, .. } = spec;
         let tag: Arc<str> =
             if spec.tag.is_empty() { unique_name("amq.ctag").into() } else { spec.tag.into() };
@@ -62,9 +73,15 @@ impl Session {
             DIRECT_REPLY_TO => self.open_reply_queue(&spec).await?,
             name => self.readable_queue(name)?,
         };
-        let priority = consumer_priority(&queue, spec.arguments)?;
+        let feed =
+            queue.stream.as_ref().map(|it| Feed::open(&queue, it, &spec, selection)).transpose()?;
+        let (queue, priority) = match &feed {
+            Some(feed) => (feed.queue.clone(), 0),
+            None => consumer_priority(&queue, spec.arguments).map(|it| (queue, it))?,
+        };
         let shared = self.deliveries.channel(channel).shared_prefetch().cloned();
-        if queue.spec.kind == QueueKind::Quorum && shared.as_ref().is_some_and(|it| it.is_limited())
+        if matches!(queue.spec.kind, QueueKind::Quorum | QueueKind::Feed)
+            && shared.as_ref().is_some_and(|it| it.is_limited())
         {
             let text = format!("{} does not support global qos", queue.resource());
             return Err(ErrorKind::NotImplemented.because(text));
@@ -84,6 +101,7 @@ impl Session {
         let key = subscribed.inspect_err(|_| drop(self.deliveries.links.remove(id.0 as usize)))?;
         let link = &mut self.deliveries.links[id.0 as usize];
         (link.consumer, link.shares_prefetch) = (Some(key), shares_prefetch);
+        feed.into_iter().for_each(|feed| self.feeds.get_or_insert_default().add(feed));
         self.deliveries.consumers.insert((channel, tag.clone()), id);
         let channel = self.deliveries.channel(channel);
         channel.consumers.push(id);
@@ -111,6 +129,7 @@ impl Session {
         settles_itself: bool,
     ) -> Result<Option<Fetched<'_>>> {
         let queue = self.readable_queue(queue)?;
+        queue.check_is_no_stream("basic.get")?;
         let fetched = std::future::poll_fn(|context| queue.poll_fetch(context.waker())).await?;
         let Some(Taken { entry, remaining, visible_at }) = fetched else { return Ok(None) };
         self.broker.services.store.committed(visible_at).await?;

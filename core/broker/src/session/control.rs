@@ -84,7 +84,7 @@ impl Session {
         check_not_reserved("queue", &spec.name)?;
         if spec.name.is_empty() {
             spec = spec.with_type(self.vhost.default_queue_type(&self.broker.config.queues));
-            if spec.kind == QueueKind::Quorum {
+            if matches!(spec.kind, QueueKind::Quorum | QueueKind::Stream) {
                 let text =
                     format!("Cannot declare a server-named queue for type {}", spec.kind.module());
                 return Err(ErrorKind::PreconditionFailed.because(text));
@@ -147,7 +147,9 @@ impl Session {
 
     /// Removes the messages that wait in a queue, and returns their number.
     pub async fn purge_queue(&mut self, name: &str) -> Result<u64> {
-        let (messages, position) = self.readable_queue(name)?.purge();
+        let queue = self.readable_queue(name)?;
+        queue.check_is_no_stream("queue.purge")?;
+        let (messages, position) = queue.purge();
         self.broker.services.store.committed(position).await?;
         Ok(messages)
     }
@@ -212,7 +214,7 @@ fn check_not_default(exchange: &str) -> Result<()> {
     Ok(())
 }
 
-fn check_not_reserved(kind: &str, name: &str) -> Result<()> {
+pub(super) fn check_not_reserved(kind: &str, name: &str) -> Result<()> {
     if name.starts_with(RESERVED_PREFIX) {
         let text = format!("{kind} name '{name}' contains reserved prefix 'amq.*'");
         return Err(ErrorKind::AccessRefused.because(text));

@@ -15,6 +15,7 @@ mod events;
 mod inbox;
 mod publish;
 mod replies;
+mod streams;
 mod timeouts;
 mod transaction;
 mod unsettled;
@@ -33,6 +34,7 @@ use crate::error::Resource;
 use crate::forwarder::PARKED_QUEUE;
 use crate::queue::{DeleteIf, Queue};
 use crate::routing::{Refused, Stage};
+use crate::stream::Feeds;
 use crate::vhost::Vhost;
 use crate::{Broker, ErrorKind, Identity, Result};
 use confirms::Confirms;
@@ -77,6 +79,7 @@ pub struct Session {
     watch: Option<Box<Watch>>,
     confirms: Confirms,
     deliveries: Deliveries,
+    feeds: Option<Box<Feeds>>,
     exclusive_queues: HashMap<Arc<str>, Arc<Queue>>,
     claim: Option<Arc<str>>,
 }
@@ -112,6 +115,7 @@ impl Broker {
             watch: None,
             confirms: Confirms::default(),
             deliveries: Deliveries::default(),
+            feeds: None,
             exclusive_queues: HashMap::default(),
             claim: None,
         })
@@ -139,6 +143,7 @@ impl Session {
     /// Collects the inbox for [`Self::next_event`], and has `waker` woken when more arrives.
     #[inline]
     pub fn check_inbox(&mut self, waker: &Waker) -> Result<(), Eviction> {
+        self.feeds.iter_mut().for_each(|feeds| feeds.top_up(waker));
         let signals = self.inbox.take(&mut self.deliveries.notices, Some(waker));
         if signals.has_rung {
             self.check_timeouts();

@@ -38,7 +38,7 @@ fn errors_name_the_object_and_the_field() {
     for (file, place) in [
         (json!({"users": [{"name": "a", "password_hash": "placeholder"}]}), "\"a\": password_hash"),
         (json!({"vhosts": [{"name": "v", "limits": {"max-channels": 1}}]}), "\"v\": limits"),
-        (json!({"queues": [{"vhost": "/", "name": "q", "type": "stream"}]}), "\"q\": type"),
+        (json!({"queues": [{"vhost": "/", "name": "q", "type": "lazy"}]}), "\"q\": type"),
         (
             json!({"permissions": [{"user": "a", "vhost": "/", "configure": "("}]}),
             "\"a\": configure",

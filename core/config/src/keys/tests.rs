@@ -104,6 +104,7 @@ fn queue_and_exchange_keys_take_effect() {
         relaxed_quorum_checks: true,
         classic_enabled: false,
         quorum_enabled: true,
+        stream_enabled: true,
         parking: false,
         parked_max_bytes: 1024,
         dead_letter_max_bytes: 2048,
@@ -111,7 +112,7 @@ fn queue_and_exchange_keys_take_effect() {
     assert_eq!(config.queues, queues);
     assert_eq!((config.local_random_enabled, config.event_vhost.as_deref()), (false, Some("v")));
     assert!(config.warnings.is_empty());
-    assert!(error("default_queue_type = stream").contains("no streams"));
+    assert!(error("default_queue_type = lazy").contains("classic, quorum or stream"));
 }
 
 #[test]

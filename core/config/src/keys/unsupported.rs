@@ -51,7 +51,7 @@ pub(super) const IGNORED: &[Key] = &[
         "reverse_dns_lookups definitions.skip_if_unchanged definitions.hashing.algorithm default_users.**
          message_interceptors.** mqtt.message_interceptors.** mqtt.sparkplug mqtt.topic_alias_maximum
          mqtt.retained_message_store mqtt.retained_message_store_dets_sync_interval
-         queue_types.stream.enabled session_max_per_connection
+         session_max_per_connection
          link_max_per_session runtime_parameters.limits.* cluster_tags.* node_tags.* product.* motd_file"),
     warn("warren does not have this timeout", &["infinity"],
         "mqtt.max_session_expiry_interval_seconds mqtt.subscription_ttl"),

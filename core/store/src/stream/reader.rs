@@ -138,10 +138,15 @@ impl Reader {
         self.load.is_some()
     }
 
+    /// Ready once the stream is deleted.
+    pub fn poll_deleted(&mut self, waker: &Waker) -> Poll<()> {
+        self.watch.poll_deleted(waker)
+    }
+
     /// The next chunk. If retention overtakes a reader, it goes on from the oldest that is left.
     pub fn poll_chunk(&mut self, waker: &Waker) -> Poll<Result<Chunk, Ended>> {
         loop {
-            if self.watch.poll_deleted(waker).is_ready() {
+            if self.poll_deleted(waker).is_ready() {
                 return Poll::Ready(Err(Ended));
             }
             let Some(chunk) = self.loaded.pop_front() else {

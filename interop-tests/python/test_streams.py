@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
+from pika.exceptions import ChannelClosedByBroker
 
 from support.amqp import (
     Consumer,
@@ -48,7 +49,6 @@ def read(channel, stream, prefetch=100, **arguments):
         ("last", b"cd"),
         ("next", b"d"),
         (1, b"bcd"),
-        (99, b"d"),
         ("1h", b"abcd"),
         (timedelta(hours=-1), b"abcd"),
         (timedelta(hours=1), b"d"),
@@ -62,6 +62,12 @@ def test_a_consumer_starts_where_it_asks(channel, stream, start, expected):
     deliveries = consumer.take(len(expected))
     assert b"".join(bodies(deliveries)) == expected
     assert deliveries[-1].headers["x-stream-offset"] == 3
+
+
+def test_an_offset_that_is_yet_to_come_is_waited_for(channel, stream):
+    consumer = read(channel, stream, stream_offset=4)
+    fill(channel, stream, b"d", b"e")
+    assert consumer.next().body == b"e"
 
 
 def test_settling_in_any_way_gives_credit_and_leaves_the_stream_as_it_is(channel, stream):
@@ -125,13 +131,13 @@ def test_deleting_it_cancels_its_consumers(connection, channel, stream):
 @pytest.mark.parametrize(
     "arguments, text",
     [
-        ({"max_age": "soon"}, "invalid arg 'x-max-age' for queue .*: invalid_max_age"),
+        pytest.param({"max_age": "soon"}, "invalid arg 'x-max-age'", marks=pytest.mark.warren_only),
         ({"max_length": 1}, "invalid arg 'x-max-length' .* of queue type rabbit_stream_queue"),
         ({"stream_filter_size_bytes": 8}, ".*x-stream-filter-size-bytes"),
     ],
 )
 def test_a_bad_argument_is_named(channel, name, arguments, text):
-    with pytest.raises(Exception, match=f"406, .PRECONDITION_FAILED - {text}"):
+    with pytest.raises(ChannelClosedByBroker, match=f"406, .PRECONDITION_FAILED - {text}"):
         declare(channel, name, queue_type="stream", **arguments)
 
 

@@ -36,7 +36,7 @@ struct Records {
     reader: Reader,
     /// That of the next record.
     offset: u64,
-    /// The first chunk may begin before what was asked for.
+    /// The first chunk may begin before what was asked for, which may also be yet to come.
     from_offset: u64,
     /// The chunk at hand, and how much of its entries is used.
     chunk: Option<(Chunk, usize)>,
@@ -74,8 +74,7 @@ impl Feed {
         let from_arguments = || Selection::read(it, consumer.arguments, stream.now_ms());
         let mut selection = selection.map_or_else(from_arguments, Ok)?;
         let reader = stream.log.read(selection.start, std::mem::take(&mut selection.selector));
-        let is_exact = matches!(selection.start, Start::Offset(_));
-        let from_offset = if is_exact { reader.next_offset() } else { 0 };
+        let from_offset = if let Start::Offset(offset) = selection.start { offset } else { 0 };
         let records =
             Records { reader, offset: 0, from_offset, chunk: None, batch: Default::default() };
 

@@ -128,9 +128,9 @@ impl Drop for Watch {
 }
 
 impl Reader {
-    /// The lowest offset that it still wants. Its next chunk may start before it.
-    pub fn next_offset(&self) -> u64 {
-        self.cursor.offset
+    /// How many committed records lie ahead of it.
+    pub fn lag(&self) -> u64 {
+        self.watch.stream.shelf.lock().next_offset.saturating_sub(self.cursor.offset)
     }
 
     /// Whether it waits for the disk, rather than for a publisher.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 from pika import spec
 
-from support.amqp import Consumer, await_get, channel_to, drain, fill
+from support.amqp import Consumer, await_get, channel_to, drain, fails_precondition, fill
 from support.raw_amqp import HEARTBEAT, RawAmqp
 from support.stomp import StompClient, encode
 from support.topology import declare
@@ -120,3 +120,25 @@ def test_an_alarm_holds_back_a_stomp_send_while_the_client_is_still_written_to(w
         warren.ctl(*MEMORY.clearing)
         client.subscribe("/queue/jobs")
         assert client.next().body == b"held"
+
+
+def test_a_blocked_client_that_hangs_up_is_noticed(warren):
+    with RawAmqp(warren.start().addresses) as client:
+        client.open().call(spec.Queue.Declare(queue="mine", exclusive=True), spec.Queue.DeclareOk)
+        DISK.turn_on(warren)
+        client.publish("", "mine", b"")
+    eventually(lambda: "mine" not in warren.depths(), "the end of the exclusive queue")
+
+
+def test_a_large_transaction_is_refused_rather_than_left_to_hold_up_the_alarm(warren):
+    with channel_to(warren.start()) as other:
+        declare(other, "jobs")
+        channel = other.connection.channel()
+        channel.tx_select()
+        fill(channel, "jobs", *[b"x" * 1_000_000] * 5)
+        declare(channel, "jobs")
+        MEMORY.turn_on(warren)
+        reason = "the node is low on memory, and the open transactions are too large to wait"
+        with fails_precondition(reason):
+            fill(channel, "jobs", b"x")
+            channel.tx_commit()

@@ -95,3 +95,16 @@ def test_vhosts_share_nothing(warren):
             channel.queue_bind("same", "amq.fanout")
         here.basic_publish("amq.fanout", "", b"here")
         assert (amqp.drain(here, "same"), amqp.drain(there, "same")) == ([b"here"], [])
+
+
+def test_a_consumer_that_loses_its_right_is_cancelled_and_gets_nothing_more(warren, grant):
+    grant(".*", ".*", ".*")
+    with amqp.connect(warren.addresses, *LOGIN) as connection:
+        channel = amqp.confirming_channel(connection)
+        channel.queue_declare("jobs", durable=True)
+        channel.basic_consume("jobs", lambda *_: pytest.fail("a delivery"), auto_ack=True)
+        grant(".*", ".*", "^$")
+        amqp.fill(channel, "jobs", b"secret")
+        # It returns once the channel has no consumer.
+        channel.start_consuming()
+    assert warren.depths()["jobs"] == 1

@@ -18,6 +18,10 @@ impl Counter {
         self.0.load(Ordering::Relaxed)
     }
 
+    pub(crate) fn add(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
     pub(crate) fn release(&self) {
         self.0.fetch_sub(1, Ordering::Relaxed);
     }

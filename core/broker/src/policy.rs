@@ -51,7 +51,7 @@ impl Policy {
     }
 
     /// As in RabbitMQ, a queue passes over a policy with a key that only other queue types have.
-    fn applies_to(&self, scope: Scope, name: &str) -> bool {
+    fn applies_to(&self, scope: Scope, name: &str, given: Table<'_>) -> bool {
         let scopes = match self.spec.apply_to {
             ApplyTo::All => Scope::MAX,
             ApplyTo::Exchanges => EXCHANGE,
@@ -68,7 +68,9 @@ impl Policy {
         };
         scopes & scope != 0
             && (scope == EXCHANGE
-                || settings.all(|it| it.fits(scope, definition) || is_harmless(it)))
+                || settings.all(|it| {
+                    it.fits(scope, definition) || it.fits(scope, given) || is_harmless(it)
+                }))
             && self.pattern.matches(name)
     }
 }
@@ -89,10 +91,10 @@ impl Policies {
         self.0.extract_if(.., is_it).count() > 0
     }
 
-    pub(crate) fn effective(&self, scope: Scope, name: &str) -> Effective {
+    pub(crate) fn effective(&self, scope: Scope, name: &str, given: Table<'_>) -> Effective {
         let [user, operator] = [false, true].map(|is_operator| {
             let mut of_kind = self.0.iter().filter(|it| it.spec.is_operator == is_operator);
-            of_kind.find(|it| it.applies_to(scope, name)).map(|it| &it.spec)
+            of_kind.find(|it| it.applies_to(scope, name, given)).map(|it| &it.spec)
         });
         let mut definition = TableBuf::default();
         for setting in SETTINGS.iter().filter(|_| user.or(operator).is_some()) {

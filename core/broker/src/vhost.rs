@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use warren_config::{Limits, QueueType, Queues, VhostMetadata};
+use warren_message::table::Table;
 
 use crate::arguments::Scope;
 use crate::error::Resource;
@@ -13,7 +14,7 @@ use crate::limits::Counter;
 use crate::policy::{Effective, Policies};
 use crate::queue::{Queue, Settings};
 use crate::session::Inbox;
-use crate::{QueueSpec, Result};
+use crate::{ExchangeSpec, QueueSpec, Result};
 
 /// The maps change only under the metadata lock.
 pub(crate) struct Vhost {
@@ -24,6 +25,8 @@ pub(crate) struct Vhost {
     pub(crate) claims: Mutex<HashMap<Arc<str>, Arc<Inbox>>>,
     pub(crate) rules: RwLock<Rules>,
     pub(crate) connections: Counter,
+    /// How many of the queues the broker has made for its own ends. No limit counts them.
+    pub(crate) own_queues: Counter,
 }
 
 /// What an administrator has set for a vhost.
@@ -46,7 +49,17 @@ impl Vhost {
             claims: Mutex::default(),
             rules: RwLock::default(),
             connections: Counter::default(),
+            own_queues: Counter::default(),
         }
+    }
+
+    /// RabbitMQ's default vhost has it, and definitions may bind to it. Nothing is published there.
+    pub(crate) fn add_log_exchange(&self) {
+        let (name, kind) = ("amq.rabbitmq.log".into(), "topic".into());
+        let spec =
+            ExchangeSpec { name, kind, durable: true, internal: true, ..ExchangeSpec::default() };
+        let exchange = Exchange::new(&self.name, spec).expect("the built-in exchanges are valid");
+        self.exchanges.write().insert(exchange.spec.name.clone(), Arc::new(exchange));
     }
 
     pub(crate) fn limits(&self) -> Limits {
@@ -58,11 +71,13 @@ impl Vhost {
     }
 
     pub(crate) fn policies_for(&self, scope: Scope, name: &str) -> Effective {
-        self.rules.read().policies.effective(scope, name)
+        self.rules.read().policies.effective(scope, name, Table::default())
     }
 
     pub(crate) fn settings_for(&self, spec: &QueueSpec, config: &Queues) -> Arc<Settings> {
-        let policies = spec.kind.scope().map(|scope| self.policies_for(scope, &spec.name));
+        let (rules, given) = (self.rules.read(), spec.arguments.as_table());
+        let policies =
+            spec.kind.scope().map(|scope| rules.policies.effective(scope, &spec.name, given));
         Settings::new(spec, policies.unwrap_or_default(), config)
     }
 

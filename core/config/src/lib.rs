@@ -21,6 +21,7 @@ mod load;
 mod policy;
 mod protocols;
 mod queues;
+mod regex;
 mod text;
 mod tls;
 mod units;
@@ -40,6 +41,7 @@ pub use listen::{Listen, ListenAddress, Listeners, TcpOptions};
 pub use policy::{ApplyTo, DefaultPolicy, Policy};
 pub use protocols::{Amqp, Mqtt, Stomp, WebMqtt, WebStomp};
 pub use queues::{QueueType, Queues};
+pub use regex::compile_regex;
 pub use tls::{CertificateField, CrlCheck, KeyPassword, SanType, Tls};
 pub use units::parse_bytes;
 

@@ -61,9 +61,9 @@ pub(crate) fn boolean(word: &str) -> Result<bool, String> {
 }
 
 pub(crate) fn regex(pattern: &str) -> Result<String, String> {
-    match fancy_regex::Regex::new(pattern) {
+    match crate::compile_regex(pattern) {
         Ok(_) => Ok(pattern.into()),
-        Err(_) => Err("expected a regular expression, such as .*".into()),
+        Err(reason) => Err(format!("expected a regular expression, such as .*: {reason}")),
     }
 }
 

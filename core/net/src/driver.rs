@@ -146,6 +146,7 @@ impl<P: Protocol> Driver<P> {
         let alarm = connection.session.as_ref().and_then(|it| it.blocked_by());
         if std::mem::replace(&mut flags.is_blocked, alarm.is_some()) != alarm.is_some() {
             protocol.blocked(alarm, &mut connection.output);
+            connection.timers.set_probing(alarm.is_some());
         }
         if must_pause {
             // The client's heartbeats are held back with the rest, so its silence means nothing.

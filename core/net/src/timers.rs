@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+const PROBE_AFTER_MS: u64 = 1000;
+
 /// What keeps a connection alive. `None` switches a part off.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Heartbeat {
@@ -34,6 +36,7 @@ pub(crate) struct Timers {
     send_after: u32,
     expect_within: u32,
     ping_after: u32,
+    is_probing: bool,
     /// Whether the next deadline may be earlier than the timer is set for.
     pub(crate) changed: bool,
 }
@@ -49,6 +52,7 @@ impl Timers {
             send_after: 0,
             expect_within: 0,
             ping_after: 0,
+            is_probing: false,
             changed: true,
         }
     }
@@ -63,6 +67,11 @@ impl Timers {
         self.expect_within = millis(heartbeat.expect_within);
         self.ping_after = millis(heartbeat.ping_after);
         (self.received_at, self.sent_at, self.changed) = (self.now(), self.now(), true);
+    }
+
+    /// A connection that is not read learns only from a failed write that its client is gone.
+    pub(crate) fn set_probing(&mut self, is_probing: bool) {
+        (self.is_probing, self.sent_at, self.changed) = (is_probing, self.now(), true);
     }
 
     pub(crate) fn counts_pongs(&self) -> bool {
@@ -106,6 +115,7 @@ impl Timers {
             (self.received_at, self.expect_within.into(), Due::Silence),
             (self.received_at.max(self.pinged_at), self.ping_after.into(), Due::Ping),
             (self.sent_at, self.send_after.into(), Due::Heartbeat),
+            (self.sent_at, u64::from(self.is_probing) * PROBE_AFTER_MS, Due::Heartbeat),
         ];
         let running = timers.into_iter().filter(|(_, after, _)| *after > 0);
         running.map(|(since, after, due)| (since + after, due)).min_by_key(|(at, _)| *at)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fancy_regex::Regex;
-use warren_config::Permissions;
+use warren_config::{Permissions, compile_regex};
 
 use super::TopicRule;
 use crate::error::{Resource, ResourceKind};
@@ -69,7 +69,7 @@ impl Pattern {
         match source {
             "" => Ok(Self::Nothing),
             ".*" => Ok(Self::Everything),
-            _ => Regex::new(source).map(|regex| Self::Regex(regex.into())).map_err(|error| {
+            _ => compile_regex(source).map(|regex| Self::Regex(regex.into())).map_err(|error| {
                 let text = format!("'{source}' is not a valid regular expression: {error}");
                 ErrorKind::PreconditionFailed.because(text)
             }),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use warren_message::convert;
 use warren_message::table::{Table, Value};
 
@@ -29,6 +29,31 @@ fn digest(value: Value<'_>) -> u64 {
             foldhash::fast::FixedState::default().hash_one(bytes)
         }
         other => other.as_integer().unwrap_or_default().cast_unsigned(),
+    }
+}
+
+/// A message's headers by name. Few are searched, and many are indexed first.
+enum Lookup<'a> {
+    Few(Table<'a>),
+    Many(HashMap<&'a [u8], Value<'a>>),
+}
+
+impl<'a> Lookup<'a> {
+    fn new(headers: Table<'a>) -> Self {
+        const FEW_BYTES: usize = 1024;
+        if headers.as_bytes().len() <= FEW_BYTES {
+            return Self::Few(headers);
+        }
+        let mut by_name = HashMap::default();
+        headers.iter().for_each(|(name, value)| _ = by_name.entry(name).or_insert(value));
+        Self::Many(by_name)
+    }
+
+    fn get(&self, name: &[u8]) -> Option<Value<'a>> {
+        match self {
+            Self::Few(headers) => headers.get(name),
+            Self::Many(by_name) => by_name.get(name).copied(),
+        }
     }
 }
 
@@ -75,7 +100,7 @@ impl<'a> Rule<'a> {
         needed.map(|(name, value)| (name, (value != Value::Void).then(|| digest(value))))
     }
 
-    fn matches(&self, headers: Table<'_>) -> bool {
+    fn matches(&self, headers: &Lookup<'_>) -> bool {
         let is_met = |(name, wanted): (&[u8], Value<'_>)| {
             headers
                 .get(name)
@@ -127,16 +152,16 @@ impl Router for Headers {
 
 impl Headers {
     fn route_by(&self, headers: Table<'_>, visit: &mut dyn FnMut(&Binding)) {
-        // A repeated header would otherwise have its bindings checked once for each repeat.
-        let mut seen = Vec::new();
+        let lookup = Lookup::new(headers);
+        // A binding may be listed under many of the headers, and is checked once.
+        let mut checked = HashSet::default();
         for (name, value) in headers.iter() {
-            let Some(by_value) = self.by_name.get(name).filter(|_| !seen.contains(&name)) else {
-                continue;
-            };
-            seen.push(name);
+            let Some(by_value) = self.by_name.get(name) else { continue };
             for candidates in [None, Some(digest(value))].iter().filter_map(|it| by_value.get(it)) {
                 candidates.for_each(|binding| {
-                    if Rule::of(binding).is_ok_and(|rule| rule.matches(headers)) {
+                    if checked.insert(Arc::as_ptr(binding))
+                        && Rule::of(binding).is_ok_and(|rule| rule.matches(&lookup))
+                    {
                         visit(binding);
                     }
                 });

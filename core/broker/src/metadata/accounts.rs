@@ -20,6 +20,9 @@ impl Change<'_> {
                 |limit| format!("cannot create vhost '{name}': vhost limit of {limit} is reached"),
             )?;
             let vhost = Vhost::new(name.clone(), self.broker.events.are_in(&name));
+            if *name == *self.broker.config.access.default_vhost {
+                vhost.add_log_exchange();
+            }
             vhosts.write().insert(name.clone(), Arc::new(vhost));
             self.announce_vhost_created(&name, &metadata);
         }

@@ -44,6 +44,9 @@ impl Change<'_> {
         let (services, settings) =
             (self.broker.services.clone(), vhost.settings_for(&spec, config));
         let queue = Queue::open(services, vhost.name.clone(), spec, owner, settings, stored);
+        if queue.spec.is_the_brokers_own() {
+            vhost.own_queues.add();
+        }
         vhost.queues.write().insert(queue.spec.name.clone(), queue.clone());
         self.announce_queue_created(&queue);
         Ok(queue)
@@ -75,6 +78,9 @@ impl Change<'_> {
         }
         let messages = queue.delete(only_if)?;
         vhost.queues.write().remove(name);
+        if queue.spec.is_the_brokers_own() {
+            vhost.own_queues.release();
+        }
         if queue.spec.is_stored() {
             self.remove(&FactKey::Queue { vhost: &vhost.name, name });
         }
@@ -111,7 +117,7 @@ impl Change<'_> {
     }
 
     fn check_queue_limits(&self, vhost: &Vhost, name: &str) -> Result<()> {
-        let count = |vhost: &Vhost| vhost.queues.read().len();
+        let count = |vhost: &Vhost| vhost.queues.read().len() - vhost.own_queues.get() as usize;
         let refusal = |place: &str, limit| {
             format!("cannot declare queue '{name}': queue limit in {place} ({limit}) is reached")
         };

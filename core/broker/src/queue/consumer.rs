@@ -10,6 +10,11 @@ use crate::session::{Inbox, LinkId};
 /// A batch for one consumer starts with room for at most this many.
 const MAX_RESERVED: usize = 1024;
 
+/// Where waiting can cost a message its life, a consumer with credit may overdraw its window: by
+/// as many messages as RabbitMQ sends ahead of a socket, and by this many bytes.
+const OVERDRAFT_MESSAGES: u32 = 200;
+const OVERDRAFT_BYTES: isize = 64 << 20;
+
 /// How many deliveries a consumer may be sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Credit {
@@ -61,7 +66,10 @@ pub(crate) struct Consumer {
     shared: Option<Arc<SharedPrefetch>>,
     /// Room in its outbox. The last message may overdraw it.
     window_bytes: isize,
+    unsent: u32,
     pub(super) unsettled: u32,
+    /// It has left, and only its place among the turns remains.
+    pub(super) is_gone: bool,
     pub(super) in_turn: bool,
     /// Assigned in this round, and not yet in the inbox.
     pub(super) assigned: Vec<Entry>,
@@ -83,7 +91,9 @@ impl Consumer {
             credit: if let Credit::Prefetch(count) = mode { count } else { 0 },
             shared: None,
             window_bytes: window_bytes.cast_signed(),
+            unsent: 0,
             unsettled: 0,
+            is_gone: false,
             in_turn: false,
             assigned: Vec::new(),
         }
@@ -96,8 +106,19 @@ impl Consumer {
     }
 
     #[inline]
-    pub(super) fn has_room(&self) -> bool {
-        self.window_bytes > 0 && (self.credit > 0 || self.mode == Credit::Unlimited)
+    pub(super) fn has_room(&self, may_overdraw: bool) -> bool {
+        let has_overdraft =
+            || self.unsent < OVERDRAFT_MESSAGES && self.window_bytes > -OVERDRAFT_BYTES;
+        (self.window_bytes > 0 || (may_overdraw && has_overdraft()))
+            && (self.credit > 0 || self.mode == Credit::Unlimited)
+    }
+
+    /// How many messages it is sure to take at once, if none is larger than `bytes`.
+    pub(super) fn appetite(&self, bytes: usize) -> usize {
+        let credit = if self.mode == Credit::Unlimited { u32::MAX } else { self.credit };
+        let fitting = (self.window_bytes + OVERDRAFT_BYTES).max(0).cast_unsigned() / bytes;
+        let count = credit.min(OVERDRAFT_MESSAGES.saturating_sub(self.unsent)) as usize;
+        if self.shared.is_some() || self.is_gone { 0 } else { count.min(fitting) }
     }
 
     /// Adds to its batch, of which `likely_share` guesses the size, unless a shared limit is reached.
@@ -111,7 +132,7 @@ impl Consumer {
             self.assigned.reserve_exact(likely_share.min(credit as usize).min(MAX_RESERVED));
         }
         self.credit = self.credit.saturating_sub(1);
-        self.unsettled += 1;
+        (self.unsent, self.unsettled) = (self.unsent + 1, self.unsettled + 1);
         self.window_bytes -= entry.memory_bytes().cast_signed();
         self.assigned.push(entry);
         Ok(())
@@ -120,6 +141,7 @@ impl Consumer {
     #[inline]
     pub(super) fn replenish(&mut self, settlement: &Settlement) {
         self.window_bytes += settlement.drained_bytes.cast_signed();
+        self.unsent = self.unsent.saturating_sub(settlement.drained);
         self.unsettled -= settlement.leases;
         self.credit = self.credit.saturating_add(match self.mode {
             Credit::Unlimited => 0,

@@ -39,6 +39,9 @@ pub(super) struct Dispatch {
     turns: VecDeque<ConsumerKey>,
     /// Present if only one consumer at a time is active.
     line: Option<Box<Line>>,
+    /// How many of the turns belong to consumers that have left. The first never does.
+    gone: u32,
+    pub(super) may_overdraw: bool,
 }
 
 struct Line {
@@ -66,7 +69,17 @@ impl Dispatch {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.consumers.len()
+        self.consumers.len() - self.gone as usize
+    }
+
+    /// How many messages of at most `bytes` its consumers are sure to take at once, up to `enough`.
+    pub(super) fn appetite(&self, bytes: usize, enough: usize) -> usize {
+        let each = self
+            .turns
+            .iter()
+            .take(enough)
+            .map(|key| self.consumers[key.0 as usize].appetite(bytes));
+        each.sum::<usize>().min(enough)
     }
 
     /// Whether a message would be assigned at once.
@@ -90,15 +103,21 @@ impl Dispatch {
     }
 
     pub(super) fn remove(&mut self, key: ConsumerKey) {
-        self.end_turn(key);
-        self.consumers.remove(key.0 as usize);
+        // Finding each in the turns would make the end of a large connection quadratic.
+        let consumer = &mut self.consumers[key.0 as usize];
+        if consumer.in_turn {
+            (consumer.is_gone, self.gone) = (true, self.gone + 1);
+            self.sweep_turns();
+        } else {
+            self.consumers.remove(key.0 as usize);
+        }
         self.line.iter_mut().for_each(|line| line.consumers.retain(|other| *other != key));
         self.elect();
     }
 
     /// Tells every consumer that the queue is gone.
     pub(super) fn cancel_all(&mut self, wakeups: &mut Wakeups) {
-        for (_, consumer) in mem::take(self).consumers {
+        for (_, consumer) in mem::take(self).consumers.into_iter().filter(|(_, it)| !it.is_gone) {
             wakeups.add(consumer.inbox.push(consumer.link, Notice::Cancelled));
         }
     }
@@ -130,12 +149,15 @@ impl Dispatch {
                     round.others.extend(round.last.replace(key));
                 }
             }
-            if round.leftover.is_some() || !consumer.has_room() {
+            if round.leftover.is_some() || !consumer.has_room(self.may_overdraw) {
                 consumer.in_turn = false;
                 self.turns.pop_front();
             } else if self.turns.len() > 1 {
                 self.turns.pop_front();
                 self.queue_up(key);
+            }
+            if self.gone > 0 {
+                self.sweep_turns();
             }
         }
         round
@@ -159,10 +181,28 @@ impl Dispatch {
     #[inline]
     fn start_turn(&mut self, key: ConsumerKey) {
         let consumer = &mut self.consumers[key.0 as usize];
-        if !consumer.in_turn && consumer.has_room() {
+        if !consumer.in_turn && consumer.has_room(self.may_overdraw) {
             consumer.in_turn = true;
             self.queue_up(key);
         }
+    }
+
+    /// Forgets the consumers that have left: those at the front, or all once they are many.
+    fn sweep_turns(&mut self) {
+        let Self { consumers, turns, gone, .. } = self;
+        let are_many = *gone as usize > turns.len() / 2;
+        let mut forget = |key: &ConsumerKey| {
+            let is_gone = consumers[key.0 as usize].is_gone;
+            if is_gone {
+                consumers.remove(key.0 as usize);
+                *gone -= 1;
+            }
+            is_gone
+        };
+        if are_many {
+            turns.retain(|key| !forget(key));
+        }
+        while turns.pop_front_if(|key| forget(key)).is_some() {}
     }
 
     fn end_turn(&mut self, key: ConsumerKey) {

@@ -123,6 +123,7 @@ pub(crate) struct Settlement {
     /// Bodies that the holder gave up while the store had no copy.
     pub(crate) to_spill: Vec<(u64, Message)>,
     /// How much of its outbox the consumer has sent on.
+    pub(crate) drained: u32,
     pub(crate) drained_bytes: usize,
     pub(crate) granted_credit: u32,
 }

@@ -6,6 +6,7 @@ use warren_message::Message;
 use warren_store::Position;
 
 use super::QueueKind;
+use super::entry::memory_bytes;
 use super::settings::{Overflow, Priorities};
 use super::state::Locked;
 use super::storage::Part;
@@ -67,6 +68,15 @@ impl Locked<'_> {
     }
 
     pub(super) fn would_refuse(&mut self, messages: &[Message], or_dead_letter: bool) -> bool {
+        // What consumers take at once does not count against the limit.
+        let largest = messages.iter().map(memory_bytes).max().unwrap_or(1);
+        let is_flowing = self.state.backlog.ready().0 == 0 && !self.is_handing_over();
+        let taken = if is_flowing {
+            self.state.dispatch.appetite(largest, messages.len().saturating_sub(1))
+        } else {
+            0
+        };
+        let messages = &messages[taken..];
         let bytes = messages.iter().map(|message| message.body().len() as u64).sum();
         (self.state.settings.overflow == Overflow::Refuse || or_dead_letter)
             && !self.has_room(messages.len() as u64, bytes)

@@ -99,6 +99,11 @@ impl QueueSpec {
     /// default does not pass for a redeclaration.
     pub(crate) fn with_type(mut self, default: QueueType) -> Self {
         if self.kind == QueueKind::Classic {
+            // RabbitMQ 3.13 wrote this for no type.
+            if self.arguments.as_table().get(QUEUE_TYPE) == Some("undefined".into()) {
+                self.arguments =
+                    self.arguments.as_table().filtered(|it| it != QUEUE_TYPE.as_bytes());
+            }
             if self.arguments.as_table().get(QUEUE_TYPE).is_none() {
                 let may_replicate = self.is_stored() && !self.auto_delete;
                 let chosen = if may_replicate { default } else { QueueType::Classic };

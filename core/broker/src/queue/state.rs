@@ -176,6 +176,9 @@ impl Locked<'_> {
         if waiting == 0 || self.is_handing_over() {
             return;
         }
+        let State { settings, dispatch, extras, .. } = &mut *self.state;
+        dispatch.may_overdraw =
+            settings.has_length_limit() || Timing::may_apply(settings, extras.as_deref());
         let mut round =
             self.with_live_entries(|dispatch, next| dispatch.deal(waiting, || next.take()));
         self.state.leased += round.count;

@@ -186,7 +186,7 @@ impl Session {
     }
 
     /// Takes a consumer off its queue, with all that is staged for it or still in the inbox.
-    fn unsubscribe(&mut self, id: LinkId) {
+    pub(super) fn unsubscribe(&mut self, id: LinkId) {
         let Link { queue, consumer: Some(key), .. } = &self.deliveries.links[id.0 as usize] else {
             return;
         };

@@ -122,6 +122,9 @@ impl Session {
             return self.inspect_reply_queue(name);
         }
         let queue = self.vhost.queue(&name)?;
+        if queue.spec.kind == QueueKind::Parked {
+            self.check_queue(Right::Read, &name)?;
+        }
         queue.check_usable_by(self.id)?;
         queue.renew();
         Ok(QueueStatus::of(&queue))

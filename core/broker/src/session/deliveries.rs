@@ -27,7 +27,7 @@ const HELD_BYTES: usize = 32 << 20;
 pub enum Event<'a> {
     /// A message for a consumer.
     Delivery(Delivery<'a>),
-    /// A consumer has ended because its queue was deleted.
+    /// A consumer has ended because its queue was deleted, or may no longer be read.
     #[allow(missing_docs)]
     Cancelled { channel: ChannelId, consumer_tag: Arc<str> },
 }
@@ -100,6 +100,15 @@ impl Session {
                     }
                     None => drop(self.deliveries.notices.pop_front()),
                 },
+                Notice::Revoked => {
+                    self.deliveries.notices.pop_front();
+                    let Link { channel, consumer_tag, .. } =
+                        &self.deliveries.links[link.0 as usize];
+                    let cancelled =
+                        Event::Cancelled { channel: *channel, consumer_tag: consumer_tag.clone() };
+                    self.unsubscribe(link);
+                    return Some(cancelled);
+                }
                 Notice::Cancelled => {
                     self.deliveries.notices.pop_front();
                     self.announce_consumer_deleted(link);
@@ -163,6 +172,7 @@ impl Deliveries {
         let is_held = !settles_itself && self.held_bytes + bytes <= limit;
 
         let settlement = self.staged_for(id);
+        settlement.drained += 1;
         settlement.drained_bytes += bytes;
         let mut lease = Lease::from(entry);
         let lent = if is_held { None } else { lease.message.take() };
@@ -190,7 +200,7 @@ impl Deliveries {
         if !store.is_committed(latest) {
             let mut positions = self.notices.iter().filter_map(|(_, notice)| match notice {
                 Notice::Deliveries { visible_at, .. } => Some(*visible_at),
-                Notice::Cancelled => None,
+                Notice::Cancelled | Notice::Revoked => None,
             });
             positions.find(|position| store.poll_committed(*position, waker).is_pending());
         }

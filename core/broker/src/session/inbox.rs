@@ -22,6 +22,8 @@ pub(crate) enum Notice {
     Deliveries { entries: vec::IntoIter<Entry>, visible_at: Position },
     /// The queue was deleted. Nothing follows for this link.
     Cancelled,
+    /// The user may no longer read the queue.
+    Revoked,
 }
 
 pub(super) type Notices = VecDeque<(LinkId, Notice)>;

@@ -148,6 +148,7 @@ impl Session {
         if signals.has_rung {
             self.check_timeouts();
         }
+        self.refresh_grant();
         self.deliveries.await_commit(signals.visible_at, &self.broker.services.store, waker);
         signals.eviction.map_or(Ok(()), Err)
     }
@@ -192,6 +193,19 @@ impl Session {
             self.grant_generation = generation;
             self.grant =
                 self.broker.access.grant(&self.account.name, &self.vhost.name).unwrap_or_default();
+            self.revoke_consumers();
+        }
+    }
+
+    /// Ends the consumers whose queues may no longer be read, ahead of all that they are owed.
+    #[cold]
+    fn revoke_consumers(&mut self) {
+        for (id, link) in &self.deliveries.links {
+            let may_read =
+                || self.grant.check(&self.account.name, Right::Read, link.queue.resource()).is_ok();
+            if link.consumer.is_some() && !is_reply_name(&link.queue.spec.name) && !may_read() {
+                self.deliveries.notices.push_front((LinkId(id as u32), Notice::Revoked));
+            }
         }
     }
 }

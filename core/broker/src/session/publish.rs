@@ -64,7 +64,7 @@ impl Session {
     /// protocol that asks before it takes a publish off its input keeps even that one back.
     #[inline]
     pub fn must_wait_to_publish(&mut self) -> bool {
-        self.is_blocked |= self.broker.alarms.is_raised();
+        self.is_blocked |= self.broker.alarms.is_raised() && !self.is_holding_up_alarm();
         self.is_blocked
     }
 

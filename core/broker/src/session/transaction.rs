@@ -18,6 +18,10 @@ use crate::{Error, ErrorKind, Outcome, Result};
 /// A session's transactions are held in memory until their commit.
 const MAX_BYTES: usize = 1 << 30;
 
+/// A blocked session cannot commit, so one that holds more than this could keep up for ever the
+/// alarm that blocks it. It is refused instead.
+const MAX_BYTES_IN_MEMORY_ALARM: usize = 4 << 20;
+
 /// One for each channel.
 const MAX_OPEN: usize = 1 << ChannelId::BITS;
 
@@ -73,6 +77,10 @@ impl Session {
         mandatory: bool,
     ) -> Result<bool> {
         self.check_publish(&message)?;
+        if self.broker.alarms.is_raised() && self.is_holding_up_alarm() {
+            let text = "the node is low on memory, and the open transactions are too large to wait";
+            return Err(ErrorKind::PreconditionFailed.because(text));
+        }
         let queues = self.stage.as_mut().and_then(|stage| stage.plan(&self.vhost, &message));
         let bytes = memory_bytes(&message) + queues.as_deref().map_or(0, size_of_val);
         let transactions = self.deliveries.transactions();
@@ -86,6 +94,12 @@ impl Session {
         let may_route = queues.as_ref().is_none_or(|queues| !queues.is_empty());
         transaction.publishes.push(Publish { message, mandatory, queues });
         Ok(may_route)
+    }
+
+    #[cold]
+    pub(super) fn is_holding_up_alarm(&self) -> bool {
+        self.deliveries.transactions.as_ref().is_some_and(|it| it.bytes > MAX_BYTES_IN_MEMORY_ALARM)
+            && self.broker.alarms.state.lock().is_low_on_memory
     }
 
     /// [`Self::settle`] at the commit. The deliveries stay with the transaction even if their

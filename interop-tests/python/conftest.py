@@ -9,6 +9,7 @@ from pika.exceptions import AMQPError
 
 from support import addresses, amqp
 from support.mqtt import MqttClient
+from support.mqtt5 import Device
 from support.process import BINARY, Warren, run
 from support.raw_amqp import RawAmqp
 from support.stomp import StompClient
@@ -205,6 +206,19 @@ def mqtt(broker):
         client.close()
     for client_id in sessions:
         MqttClient(broker, client_id).close()
+
+
+@pytest.fixture
+def device(broker):
+    """Makes connected MQTT 5 clients that work packet by packet."""
+    with ExitStack() as stack:
+
+        def open_device(client_id=None, **options):
+            client = stack.enter_context(Device(broker))
+            assert client.connect(client_id, **options) == 0
+            return client
+
+        yield open_device
 
 
 @pytest.fixture(params=[Tcp, WebSocket], ids=["tcp", "websocket"])

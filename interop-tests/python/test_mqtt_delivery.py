@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.raw_mqtt import PINGREQ, PINGRESP, PUBACK, RawMqtt, packet, publish_packet, string
+from support.raw_mqtt import PINGREQ, PINGRESP, PUBACK, RawMqtt, packet, publish_packet
 from support.samples import EVERY_BYTE
 
 
@@ -61,13 +61,12 @@ def test_subscribing_again_replaces_the_subscription(mqtt, name):
     assert (first.payload, first.qos, second.payload) == (b"first", 0, b"second")
 
 
-def test_qos_2_is_served_as_qos_1(broker, mqtt, name):
+def test_qos_2_goes_all_the_way(mqtt, name):
     subscriber = mqtt()
-    assert subscriber.subscribe(name, qos=2) == 1
-    with RawMqtt(broker) as publisher:
-        publisher.connect()
-        assert publisher.call(packet(0x34, string(name) + b"\x00\x09x")) == (PUBACK, b"\x00\x09")
-    assert subscriber.next().qos == 1
+    assert subscriber.subscribe(name, qos=2) == 2
+    mqtt().publish(name, b"once", qos=2)
+    message = subscriber.next()
+    assert (message.payload, message.qos) == (b"once", 2)
 
 
 def test_pubacks_come_in_the_order_of_their_publishes(broker, name):

@@ -63,7 +63,7 @@ def test_filters_that_differ_only_in_dots_are_separate_subscriptions(mqtt, name)
 
 
 @warren_only
-@pytest.mark.parametrize("topic_filter", ["", "a/#/b", "a+", "$share/group/a"])
+@pytest.mark.parametrize("topic_filter", ["", "a/#/b", "a+", "$share/group"])
 def test_a_filter_that_cannot_be_served_fails_alone(broker, name, topic_filter):
     with RawMqtt(broker) as client:
         client.connect()

@@ -1,15 +1,42 @@
-//! What ends a connection. MQTT 3.1.1 cannot tell the client why, so the cause goes to the log.
+//! What ends a connection. Only MQTT 5 can tell the client why, so the cause also goes to the log.
 
-use crate::codec::Violation;
+use std::fmt::Display;
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Fault {
-    #[error(transparent)]
-    Violation(#[from] Violation),
-    #[error(transparent)]
-    Refused(#[from] warren_broker::Error),
-    #[error("the broker could not take responsibility for a published message")]
-    NotConfirmed,
-    #[error("the queue of its subscriptions was deleted")]
-    QueueDeleted,
+use warren_broker::{Error, ErrorKind};
+
+use crate::codec::{Reason, Violation};
+
+/// Boxed, to keep the results on the hot path small.
+#[derive(Debug)]
+pub(crate) struct Fault(Box<(Reason, String)>);
+
+impl Fault {
+    #[cold]
+    pub(crate) fn new(reason: Reason, cause: impl Display) -> Self {
+        Self(Box::new((reason, cause.to_string())))
+    }
+
+    pub(crate) fn reason(&self) -> Reason {
+        self.0.0
+    }
+
+    pub(crate) fn cause(&self) -> &str {
+        &self.0.1
+    }
+}
+
+impl From<Violation> for Fault {
+    fn from(violation: Violation) -> Self {
+        Self::new(violation.reason(), violation)
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let reason = match error.kind {
+            ErrorKind::AccessRefused => Reason::NOT_AUTHORIZED,
+            _ => Reason::IMPLEMENTATION_SPECIFIC_ERROR,
+        };
+        Self::new(reason, error)
+    }
 }

@@ -1,4 +1,4 @@
-//! The MQTT 3.1.1 adapter.
+//! The MQTT adapter: versions 3.1, 3.1.1 and 5, over TCP and over WebSocket.
 //!
 //! `codec` knows the bytes. `connection` hands each packet to `login`, to `publish`, or to
 //! `subscriptions`, which keeps a client's filters as bindings of its queues. `deliver` sends what
@@ -9,7 +9,9 @@ mod connection;
 mod deliver;
 mod fault;
 mod login;
+mod mapping;
 mod publish;
+mod step;
 mod subscriptions;
 
 use std::sync::Arc;

@@ -21,7 +21,7 @@ use crate::limits::Counter;
 use crate::metadata::Metadata;
 use crate::timers::Timers;
 use crate::vhost::Vhost;
-use crate::{Clock, Error, ErrorKind, Result};
+use crate::{Clock, Error, ErrorKind, Identity, Result};
 
 /// One node's vhosts, users and queues, on its store.
 pub struct Broker {
@@ -29,6 +29,7 @@ pub struct Broker {
     pub(crate) services: Arc<Services>,
     pub(crate) access: Access,
     pub(crate) vhosts: RwLock<HashMap<Arc<str>, Arc<Vhost>>>,
+    pub(crate) global_parameters: RwLock<HashMap<Arc<str>, serde_json::Value>>,
     pub(crate) metadata: Mutex<Metadata>,
     pub(crate) started_at_ms: u64,
     pub(crate) sessions_opened: AtomicU64,
@@ -88,6 +89,7 @@ impl Broker {
         let broker = Self {
             access: Access::default(),
             vhosts: RwLock::default(),
+            global_parameters: RwLock::default(),
             metadata: Mutex::default(),
             started_at_ms: clock.now_ms(),
             services: Arc::new(Services {
@@ -128,6 +130,21 @@ impl Broker {
     /// The name that clients see.
     pub fn cluster_name(&self) -> &str {
         self.config.cluster_name.as_ref().unwrap_or(&self.config.node_name)
+    }
+
+    /// Whether a vhost exists.
+    pub fn has_vhost(&self, name: &str) -> bool {
+        self.vhosts.read().contains_key(name)
+    }
+
+    /// Whether a user has permissions in a vhost.
+    pub fn may_enter(&self, identity: &Identity, vhost: &str) -> bool {
+        self.access.grant(&identity.account.name, vhost).is_some()
+    }
+
+    /// The text under `key` in a global parameter that is a table.
+    pub fn look_up(&self, parameter: &str, key: impl ToString) -> Option<String> {
+        Some(self.global_parameters.read().get(parameter)?.get(key.to_string())?.as_str()?.into())
     }
 
     /// The time to stamp on a message, in milliseconds since the Unix epoch.

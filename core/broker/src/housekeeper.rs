@@ -47,6 +47,9 @@ impl Broker {
                     drop(catch_unwind(AssertUnwindSafe(|| self.look_after(queue))))
                 }
                 Sleeper::Session(inbox) => inbox.ring(),
+                Sleeper::Residence(residence) => {
+                    drop(catch_unwind(AssertUnwindSafe(|| self.visit_residence(residence))))
+                }
             }
         }
         !due.is_empty()

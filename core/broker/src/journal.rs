@@ -1,4 +1,4 @@
-//! The durable state of a queue or exchange, as a list of changes.
+//! The durable state of a queue, exchange or residence, as a list of changes.
 //!
 //! Whoever leads a queue decides what expires, dies or is returned. Only the outcomes go into the
 //! journal, so applying it reads no clock and no policy, and two replays give one state.
@@ -60,6 +60,26 @@ pub(crate) enum Note {
         seq: u64,
         message: Vec<u8>,
     },
+    /// How long a residence outlasts its session, and when the last one left.
+    Stay {
+        expiry_ms: Option<u64>,
+        left_at_ms: Option<u64>,
+    },
+    Will {
+        due_at_ms: u64,
+        message: Vec<u8>,
+    },
+    /// A publish that must not be taken again.
+    Received {
+        number: u16,
+    },
+    /// A delivery in a ledger. The message is empty once the client has it.
+    Kept {
+        number: u16,
+        place: u64,
+        consumer_tag: Arc<str>,
+        message: Vec<u8>,
+    },
 }
 
 impl Note {
@@ -77,6 +97,10 @@ impl Note {
             Self::Seen { fingerprint, .. } => (3, fingerprint),
             Self::Recall { seq, .. } => (4, seq.into()),
             Self::Recent { seq, .. } => (4, seq.into()),
+            Self::Stay { .. } => (5, 0),
+            Self::Will { .. } => (6, 0),
+            Self::Received { number } => (7, number.into()),
+            Self::Kept { number, .. } => (8, number.into()),
         };
         [&key_prefix(owner)[..], &[kind], &u128::to_be_bytes(subject)].concat()
     }
@@ -129,8 +153,8 @@ impl Journal {
         self.record(Change::Remember { owner: self.owner, note })
     }
 
-    pub(crate) fn forget(&self, note: &Note) {
-        self.record(Change::Forget { owner: self.owner, note });
+    pub(crate) fn forget(&self, note: &Note) -> Position {
+        self.record(Change::Forget { owner: self.owner, note })
     }
 
     pub(crate) fn forget_all(&self) {

@@ -7,8 +7,9 @@
 //!
 //! 1. the metadata lock, for a whole command
 //! 2. a vhost's maps, the users, or an exchange's bindings (one at a time)
-//! 3. one queue
-//! 4. leaves: an inbox, the timers, the cache's list of queues, the store
+//! 3. a session's replays, then the retained messages; or one residence
+//! 4. one queue
+//! 5. leaves: an inbox, the timers, the cache's list of queues, the store
 
 mod access;
 pub mod admin;
@@ -31,6 +32,8 @@ mod limits;
 mod metadata;
 mod policy;
 mod queue;
+mod residence;
+mod retained;
 mod routing;
 mod session;
 pub mod stream;
@@ -39,7 +42,7 @@ mod tests;
 mod timers;
 mod vhost;
 
-pub use access::{Credentials, Identity, Locality};
+pub use access::{Credentials, Identity, Locality, Scram};
 pub use arguments::{ArgumentType, queue_arguments};
 pub use broker::{Broker, OpenError};
 pub use clock::{Clock, SystemClock};
@@ -48,6 +51,7 @@ pub use events::Chronicle;
 pub use exchange::{BindingSpec, Destination, ExchangeSpec, exchange_plugins};
 pub use limits::ChannelPermit;
 pub use queue::{Credit, Outcome, QueueKind, QueueSpec};
+pub use residence::{KeptDelivery, Share};
 pub use session::{
     ChannelId, Confirm, ConsumerSpec, DIRECT_REPLY_TO, Delivery, Event, Eviction, Fetched, Overdue,
     QueueStatus, Refusal, Routing, Session, Token, TransactionId, unique_name,

@@ -7,12 +7,14 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use crate::queue::Queue;
+use crate::residence::Residence;
 use crate::session::Inbox;
 
 /// Whoever asked for a call at some time. Each has at most one timer.
 pub(crate) enum Sleeper {
     Queue(Arc<Queue>),
     Session(Arc<Inbox>),
+    Residence(Arc<Residence>),
 }
 
 /// A sleeper's own note of when it is due.
@@ -49,6 +51,7 @@ impl Sleeper {
         match self {
             Self::Queue(queue) => Arc::as_ptr(queue).addr(),
             Self::Session(inbox) => Arc::as_ptr(inbox).addr(),
+            Self::Residence(residence) => Arc::as_ptr(residence).addr(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A vhost: a namespace of exchanges and queues.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
@@ -13,6 +13,8 @@ use crate::exchange::Exchange;
 use crate::limits::Counter;
 use crate::policy::{Effective, Policies};
 use crate::queue::{Queue, Settings};
+use crate::residence::{Residence, Residences};
+use crate::retained::Retained;
 use crate::session::Inbox;
 use crate::{ExchangeSpec, QueueSpec, Result};
 
@@ -23,6 +25,8 @@ pub(crate) struct Vhost {
     pub(crate) queues: RwLock<HashMap<Arc<str>, Arc<Queue>>>,
     /// Names that one session at a time may hold, such as a device's client id.
     pub(crate) claims: Mutex<HashMap<Arc<str>, Arc<Inbox>>>,
+    pub(crate) residences: Mutex<Residences>,
+    pub(crate) retained: OnceLock<Arc<Retained>>,
     pub(crate) rules: RwLock<Rules>,
     pub(crate) connections: Counter,
     /// How many of the queues the broker has made for its own ends. No limit counts them.
@@ -47,6 +51,8 @@ impl Vhost {
             exchanges,
             queues: RwLock::default(),
             claims: Mutex::default(),
+            residences: Mutex::default(),
+            retained: OnceLock::new(),
             rules: RwLock::default(),
             connections: Counter::default(),
             own_queues: Counter::default(),
@@ -87,6 +93,10 @@ impl Vhost {
 
     pub(crate) fn find_queue(&self, name: &str) -> Option<Arc<Queue>> {
         self.queues.read().get(name).cloned()
+    }
+
+    pub(crate) fn find_residence(&self, name: &str) -> Option<Arc<Residence>> {
+        self.residences.lock().by_name.get(name).cloned()
     }
 
     pub(crate) fn exchange(&self, name: &str) -> Result<Arc<Exchange>> {

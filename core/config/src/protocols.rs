@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::access::HIDDEN;
-use crate::{CertificateField, KIB, Listen, MIB};
+use crate::{CertificateField, KIB, Listen, MIB, QueueType};
 
 /// AMQP settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub struct Mqtt {
     pub vhost: String,
     /// The topic exchange that MQTT topics map onto.
     pub exchange: String,
-    /// The most unacknowledged QoS 1 messages sent to one client.
+    /// The most unacknowledged QoS 1 and 2 messages sent to one client.
     pub prefetch: u16,
     /// Whether a client may connect with no credentials.
     pub allow_anonymous: bool,
@@ -40,6 +40,20 @@ pub struct Mqtt {
     pub max_packet_size_unauthenticated: usize,
     /// The largest packet after login, in bytes.
     pub max_packet_size_authenticated: usize,
+    /// The longest that a session outlasts its connection, if there is a limit.
+    pub max_session_expiry_seconds: Option<u32>,
+    /// The longest keep-alive of an MQTT 5 client, if there is a limit.
+    pub max_keep_alive_seconds: Option<u16>,
+    /// How many topic aliases a connection may have in each direction.
+    pub topic_alias_maximum: u16,
+    /// The type of the queues that hold QoS 1 and 2 messages beyond a connection.
+    pub durable_queue_type: QueueType,
+    /// Whether a client is disconnected when it publishes or subscribes without permission.
+    pub disconnect_on_unauthorized: bool,
+    /// Whether the retain flag takes effect.
+    pub retains: bool,
+    /// Whether the dot in a Sparkplug namespace is written `___` in routing keys.
+    pub sparkplug: bool,
 }
 
 /// Settings of MQTT over WebSocket.
@@ -122,6 +136,13 @@ impl Default for Mqtt {
             certificate_client_id: None,
             max_packet_size_unauthenticated: 64 * KIB,
             max_packet_size_authenticated: 16 * MIB,
+            max_session_expiry_seconds: None,
+            max_keep_alive_seconds: None,
+            topic_alias_maximum: 16,
+            durable_queue_type: QueueType::Classic,
+            disconnect_on_unauthorized: true,
+            retains: true,
+            sparkplug: false,
         }
     }
 }

@@ -34,6 +34,7 @@ pub mod id {
     pub const SUBSCRIPTION_ID: u8 = 0x0B;
     pub const SESSION_EXPIRY: u8 = 0x11;
     pub const ASSIGNED_CLIENT_ID: u8 = 0x12;
+    pub const SERVER_KEEP_ALIVE: u8 = 0x13;
     pub const AUTH_METHOD: u8 = 0x15;
     pub const AUTH_DATA: u8 = 0x16;
     pub const REQUEST_PROBLEM_INFO: u8 = 0x17;
@@ -70,7 +71,7 @@ impl Layout {
         use id::*;
         Some(match id {
             PAYLOAD_FORMAT | REQUEST_PROBLEM_INFO | REQUEST_RESPONSE_INFO => Self::Byte,
-            RECEIVE_MAXIMUM | TOPIC_ALIAS_MAXIMUM | TOPIC_ALIAS => Self::Short,
+            SERVER_KEEP_ALIVE | RECEIVE_MAXIMUM | TOPIC_ALIAS_MAXIMUM | TOPIC_ALIAS => Self::Short,
             MESSAGE_EXPIRY | SESSION_EXPIRY | WILL_DELAY | MAXIMUM_PACKET_SIZE => Self::Long,
             SUBSCRIPTION_ID => Self::Varint,
             CONTENT_TYPE | RESPONSE_TOPIC | ASSIGNED_CLIENT_ID | AUTH_METHOD | SERVER_REFERENCE

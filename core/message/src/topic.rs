@@ -23,3 +23,20 @@ pub fn key_to_levels(key: &[u8], levels: &mut Vec<u8>) {
         other => *other,
     }));
 }
+
+/// Whether a filter matches a topic. One that starts with a wildcard leaves out those that start
+/// with `$`.
+pub fn matches(filter: &[u8], topic: &[u8]) -> bool {
+    if topic.starts_with(b"$") && matches!(filter.first(), Some(b'+' | b'#')) {
+        return false;
+    }
+    let mut words = topic.split(|byte| *byte == b'/');
+    for wanted in filter.split(|byte| *byte == b'/') {
+        match (wanted, words.next()) {
+            (b"#", _) => return true,
+            (_, Some(word)) if wanted == b"+" || wanted == word => {}
+            _ => return false,
+        }
+    }
+    words.next().is_none()
+}

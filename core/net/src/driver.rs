@@ -225,8 +225,9 @@ impl<P: Protocol> Driver<P> {
                 }
             }
         };
+        let awaits_confirm = !connection.is_closed && protocol.after_deliveries(connection);
         connection.session.iter_mut().for_each(|session| session.flush());
-        Continue(has_more)
+        Continue(has_more || awaits_confirm)
     }
 
     fn write(&mut self, context: &mut Context<'_>) {

@@ -34,6 +34,13 @@ pub trait Protocol: Send + 'static {
     /// Writes a message for a consumer.
     fn deliver(&mut self, delivery: &Delivery<'_>, output: &mut Output) -> Handover;
 
+    /// Follows each batch of deliveries, for a protocol that holds some back or needs the session
+    /// for them. Tells whether it has asked for a confirm.
+    #[inline]
+    fn after_deliveries(&mut self, _connection: &mut Connection) -> bool {
+        false
+    }
+
     /// Writes the answer to publishes.
     fn confirm(&mut self, confirm: Confirm, connection: &mut Connection);
 

@@ -48,6 +48,9 @@ class MqttClient:
         info.wait_for_publish(PATIENCE_SECONDS)
         assert info.is_published(), f"no PUBACK for {topic}"
 
+    def publish_without_waiting(self, topic):
+        self._paho.publish(topic, qos=1)
+
     def next(self):
         return self._messages.get(timeout=PATIENCE_SECONDS)
 

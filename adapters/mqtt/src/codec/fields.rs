@@ -1,15 +1,9 @@
 //! The fields that several packets share.
 
+pub(super) use warren_message::mqtt::read_binary as binary;
 use warren_message::wire::{Malformed, Reader};
 
-use super::Violation;
-
-/// Bytes behind a length of two bytes.
-#[inline]
-pub(super) fn binary<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Malformed> {
-    let len = reader.u16()?;
-    reader.take(len.into())
-}
+use super::{QoS, Violation};
 
 /// Text behind a length of two bytes.
 pub(super) fn text<'a>(reader: &mut Reader<'a>) -> Result<&'a str, Violation> {
@@ -26,5 +20,16 @@ pub(super) fn packet_id(reader: &mut Reader<'_>) -> Result<u16, Violation> {
     match reader.u16()? {
         0 => Err(Violation::PacketIdZero),
         id => Ok(id),
+    }
+}
+
+/// The QoS in two bits of `flags`.
+#[inline]
+pub(super) fn qos(flags: u8, mask: u8) -> Result<QoS, Violation> {
+    match (flags & mask) >> mask.trailing_zeros() {
+        0 => Ok(QoS::AtMostOnce),
+        1 => Ok(QoS::AtLeastOnce),
+        2 => Ok(QoS::ExactlyOnce),
+        _ => Err(Violation::Flags(flags)),
     }
 }

@@ -1,20 +1,17 @@
 //! What a topic and a topic filter may hold.
 
-use warren_message::wire::Reader;
-
 use super::{Violation, fields};
 
 /// Stands for a byte that a topic cannot hold.
 pub(crate) const REPLACEMENT: u8 = b'?';
 
-/// Reads the topic of a message.
+/// Refuses wildcards, and what is not text, in the topic of a message.
 #[inline]
-pub(super) fn read<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Violation> {
-    let topic = fields::binary(reader)?;
+pub(super) fn check(topic: &[u8]) -> Result<&[u8], Violation> {
     let is_wildcard = |byte: &u8| matches!(byte, b'+' | b'#');
     // Most topics are settled by this one pass, which has no branch.
     let is_plain = topic.iter().fold(true, |all, byte| all & is_ascii(byte) & !is_wildcard(byte));
-    if topic.is_empty() || (!is_plain && fields::as_text(topic)?.contains(['+', '#'])) {
+    if !is_plain && fields::as_text(topic)?.contains(['+', '#']) {
         return Err(Violation::Topic);
     }
     Ok(topic)

@@ -37,6 +37,18 @@ impl Grant {
         ]))
     }
 
+    /// The grant of a session that goes by `client_id`.
+    pub(crate) fn for_client(mut self: Arc<Self>, client_id: &str) -> Arc<Self> {
+        let own = self
+            .topics
+            .iter()
+            .filter_map(|(name, rule)| Some((name.clone(), rule.for_client(client_id)?)));
+        for (exchange, rule) in own.collect::<Vec<_>>() {
+            Arc::make_mut(&mut self).topics.insert(exchange, rule.into());
+        }
+        self
+    }
+
     #[inline]
     pub(crate) fn topic_rule(&self, exchange: &Exchange) -> Option<&Arc<TopicRule>> {
         self.topics.get(&exchange.spec.name).filter(|_| &*exchange.spec.kind == "topic")

@@ -2,6 +2,7 @@
 
 mod grant;
 mod password;
+mod scram;
 mod topics;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use crate::limits::Counter;
 use crate::{Broker, ErrorKind, Result};
 pub(crate) use grant::{Grant, Pattern, Right};
 pub(crate) use password::PasswordHash;
+pub use scram::Scram;
 pub(crate) use topics::TopicRule;
 
 /// What a client offers at login.
@@ -153,11 +155,20 @@ impl Broker {
             }
             (_, AnonymousLogin::Disabled) => return refuse("anonymous login is disabled".into()),
         };
-        let users = self.access.users.read();
-        let is_proven = |user: &&User| {
+        self.admit_user(name, locality, |user| {
             let hash = user.spec.password.as_ref();
             password.is_none_or(|password| hash.is_some_and(|hash| hash.matches(password)))
-        };
+        })
+    }
+
+    fn admit_user(
+        &self,
+        name: &str,
+        locality: Locality,
+        is_proven: impl FnOnce(&&User) -> bool,
+    ) -> Result<Identity> {
+        let refuse = |text: String| Err(ErrorKind::AccessRefused.because(text));
+        let (settings, users) = (&self.config.access, self.access.users.read());
         let Some(user) = users.get(name).filter(is_proven) else {
             return refuse(format!("user '{name}' - invalid credentials"));
         };

@@ -7,18 +7,24 @@ use sha2::Digest;
 use subtle::ConstantTimeEq;
 use warren_config::HashAlgorithm;
 
+use super::scram::Verifier;
+
 const SALT_LEN: usize = 4;
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PasswordHash {
     pub(crate) algorithm: HashAlgorithm,
     pub(crate) bytes: Vec<u8>,
+    /// Absent if only the hash was ever known.
+    pub(crate) verifier: Option<Verifier>,
 }
 
 impl PasswordHash {
     pub(crate) fn new(algorithm: HashAlgorithm, password: &str) -> Self {
         let salt: [u8; SALT_LEN] = rand::random();
-        Self { algorithm, bytes: [&salt, &*digest(algorithm, &salt, password.as_bytes())].concat() }
+        let bytes = [&salt, &*digest(algorithm, &salt, password.as_bytes())].concat();
+        let verifier = (!password.is_empty()).then(|| Verifier::new(password, rand::random()));
+        Self { algorithm, bytes, verifier }
     }
 
     /// As in RabbitMQ, an empty password never passes.
@@ -55,7 +61,11 @@ mod tests {
     #[test]
     fn the_worked_example_of_rabbitmqs_documentation_verifies() {
         let bytes = BASE64_STANDARD.decode("kI3GCqW5JLMJa4iX1lo7X4D6XbYqlLgxIs30+P6tENUV2POR");
-        let hash = PasswordHash { algorithm: HashAlgorithm::Sha256, bytes: bytes.unwrap() };
+        let hash = PasswordHash {
+            algorithm: HashAlgorithm::Sha256,
+            bytes: bytes.unwrap(),
+            verifier: None,
+        };
         assert!(hash.matches(b"test12"));
         assert!(!hash.matches(b"test13"));
     }

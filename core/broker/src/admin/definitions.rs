@@ -80,6 +80,9 @@ impl Broker {
         for (vhost, limits) in &definitions.vhost_limits {
             commands.push(Command::SetVhostLimits { vhost: (**vhost).into(), limits: *limits });
         }
+        commands.extend(definitions.global_parameters.iter().map(|(name, value)| {
+            Command::SetGlobalParameter { name: (**name).into(), json: value.to_string() }
+        }));
         let exists = |vhost: &str, find: &dyn Fn(&crate::vhost::Vhost) -> bool| {
             self.vhost(vhost).is_ok_and(|vhost| find(&vhost))
         };
@@ -99,7 +102,7 @@ impl Broker {
     fn put_user(&self, user: &warren_config::User) -> Command {
         let password = match &user.secret {
             Secret::Hash { bytes, algorithm } => {
-                Some(PasswordHash { algorithm: *algorithm, bytes: bytes.clone() })
+                Some(PasswordHash { algorithm: *algorithm, bytes: bytes.clone(), verifier: None })
             }
             Secret::Password(text) => {
                 Some(PasswordHash::new(self.config.access.password_hashing, text))

@@ -9,7 +9,7 @@ use crate::access::UserSpec;
 use crate::policy::PolicySpec;
 use crate::queue::DeleteIf;
 use crate::session::SessionId;
-use crate::{BindingSpec, ExchangeSpec, QueueSpec};
+use crate::{BindingSpec, ExchangeSpec, QueueSpec, Share};
 
 /// A durable object is stored as the command that makes it, encoded by postcard. So variants are
 /// only ever added, at the end, and their fields never change.
@@ -103,6 +103,34 @@ pub(crate) enum Command {
         vhost: Arc<str>,
         exchange: Option<Arc<str>>,
     },
+    SetGlobalParameter {
+        name: Arc<str>,
+        json: String,
+    },
+    OpenRetained {
+        vhost: Arc<str>,
+        incarnation: Option<u64>,
+    },
+    OpenResidence {
+        vhost: Arc<str>,
+        name: Arc<str>,
+        incarnation: Option<u64>,
+    },
+    EndResidence {
+        vhost: Arc<str>,
+        name: Arc<str>,
+        incarnation: u64,
+    },
+    TakeShare {
+        vhost: Arc<str>,
+        name: Arc<str>,
+        share: Share,
+    },
+    GiveUpShare {
+        vhost: Arc<str>,
+        name: Arc<str>,
+        queue: Arc<str>,
+    },
 }
 
 /// Where a command is stored. Keys sort by variant, which puts each object after those it needs.
@@ -120,4 +148,8 @@ pub(super) enum FactKey<'a> {
     Queue { vhost: &'a str, name: &'a str },
     Binding { vhost: &'a str, spec: &'a BindingSpec },
     Remains { incarnation: u64 },
+    GlobalParameter { name: &'a str },
+    Retained { vhost: &'a str },
+    Residence { vhost: &'a str, name: &'a str },
+    Share { vhost: &'a str, name: &'a str, queue: &'a str },
 }

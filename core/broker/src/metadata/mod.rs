@@ -4,6 +4,7 @@ mod accounts;
 mod command;
 mod events;
 mod queues;
+mod residences;
 mod rules;
 mod topology;
 
@@ -66,6 +67,12 @@ impl Broker {
     /// Like [`Self::execute_all`], for the broker's own commands, which nobody waits for.
     pub(crate) fn submit(&self, commands: impl IntoIterator<Item = Command>) -> Result<()> {
         self.change(THE_BROKER, |change| change.apply_all(commands)).0
+    }
+
+    /// Waits until all that was submitted is on disk.
+    pub(crate) async fn metadata_stored(&self) -> Result<()> {
+        let position = self.metadata.lock().logged_at;
+        Ok(self.services.store.committed(position).await?)
     }
 
     pub(crate) fn restore(&self, Recovered { facts, lanes }: Recovered) -> Result<()> {
@@ -157,6 +164,22 @@ impl Change<'_> {
             Command::SetTopicPermissions(spec) => self.set_topic_permissions(spec)?,
             Command::ClearTopicPermissions { user, vhost, exchange } => {
                 self.clear_topic_permissions(&user, &vhost, exchange.as_deref())?;
+            }
+            Command::SetGlobalParameter { name, json } => self.set_global_parameter(name, json)?,
+            Command::OpenRetained { vhost, incarnation } => {
+                self.open_retained(&*self.broker.vhost(&vhost)?, incarnation)?;
+            }
+            Command::OpenResidence { vhost, name, incarnation } => {
+                self.open_residence(&*self.broker.vhost(&vhost)?, name, incarnation);
+            }
+            Command::EndResidence { vhost, name, incarnation } => {
+                self.end_residence(&*self.broker.vhost(&vhost)?, &name, incarnation)?;
+            }
+            Command::TakeShare { vhost, name, share } => {
+                self.take_share(&*self.broker.vhost(&vhost)?, name, share)?;
+            }
+            Command::GiveUpShare { vhost, name, queue } => {
+                self.give_up_share(&*self.broker.vhost(&vhost)?, &name, &queue)?;
             }
         }
         Ok(applied)

@@ -13,6 +13,15 @@ use crate::vhost::Vhost;
 use crate::{ErrorKind, Result};
 
 impl Change<'_> {
+    pub(super) fn set_global_parameter(&mut self, name: Arc<str>, json: String) -> Result<()> {
+        let value = serde_json::from_str(&json);
+        let value = value.map_err(|error| ErrorKind::Invalid.because(error.to_string()))?;
+        let command = Command::SetGlobalParameter { name: name.clone(), json };
+        self.put(&FactKey::GlobalParameter { name: &name }, &command);
+        self.broker.global_parameters.write().insert(name, value);
+        Ok(())
+    }
+
     pub(super) fn set_policy(&mut self, vhost: &Vhost, spec: PolicySpec) -> Result<()> {
         check_name_length("policy", &spec.name)?;
         let policy = Policy::new(spec.clone())?;

@@ -142,7 +142,7 @@ impl State {
                 }
                 Note::Seen { fingerprint, hold } => extras.window.restore(fingerprint, hold),
                 Note::Recall { seq, recall } => drop(extras.recalls.insert(seq, recall)),
-                Note::Recent { .. } => {}
+                _ => {}
             }
         }
         let may_expire = Timing::may_apply(&self.settings, self.extras.as_deref());

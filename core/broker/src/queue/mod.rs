@@ -46,6 +46,7 @@ pub(crate) use expiry::due_at;
 pub(crate) use intake::{Admission, Enqueued};
 pub(crate) use lifecycle::{DeleteIf, Remnants};
 pub(crate) use outbound::{Chore, Outbound, PARKED_FROM};
+pub(crate) use ranges::push_seq;
 pub(crate) use settings::{Guarantee, Settings};
 pub use spec::{QueueKind, QueueSpec};
 use state::State;

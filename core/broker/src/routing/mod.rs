@@ -38,6 +38,8 @@ pub(crate) struct Stage {
     pub(crate) confirms: Vec<Confirm>,
     pub(crate) refused: Option<Box<Refused>>,
     pub(crate) unroutable: u64,
+    /// Whether a message of the batch was also retained.
+    pub(crate) has_retained: bool,
     slots: Slots,
     claims: Claims,
     last_route: LastRoute,
@@ -66,6 +68,10 @@ impl Stage {
 
     pub(crate) fn switch_to(&mut self, exchange: Arc<Exchange>) {
         self.exchange = Some(exchange);
+        self.forget_route();
+    }
+
+    pub(crate) fn forget_route(&mut self) {
         self.last_route.looks_at = None;
     }
 

@@ -7,7 +7,7 @@ use super::{Session, is_reply_name, unique_name};
 use crate::access::Right;
 use crate::arguments::DEAD_LETTER_EXCHANGE;
 use crate::error::Resource;
-use crate::exchange::Exchange;
+use crate::exchange::{Binding, Exchange, Target};
 use crate::metadata::{Applied, Command};
 use crate::queue::{DeleteIf, Queue};
 use crate::{BindingSpec, Destination, ErrorKind, ExchangeSpec, QueueKind, QueueSpec, Result};
@@ -157,6 +157,20 @@ impl Session {
         Ok(messages)
     }
 
+    /// Whether exactly this binding to a queue exists.
+    pub async fn has_binding(&mut self, spec: &BindingSpec) -> bool {
+        let BindingSpec { source, destination: Destination::Queue(queue), key, levels, arguments } =
+            spec.clone()
+        else {
+            return false;
+        };
+        let ends = self.vhost.find_exchange(&source).zip(self.vhost.find_queue(&queue));
+        ends.is_some_and(|(source, queue)| {
+            let (target, arguments) = (Target::Queue(queue.clone()), arguments.sorted());
+            queue.inbound.lock().contains(&Binding { source, target, key, levels, arguments })
+        })
+    }
+
     /// Adds a binding, unless it exists.
     pub async fn bind(&mut self, spec: BindingSpec) -> Result<()> {
         let (spec, vhost, by) = (self.check_binding(spec)?, self.vhost.name.clone(), Some(self.id));
@@ -198,7 +212,7 @@ impl Session {
     }
 
     /// What was published before a change is routed as things were before it.
-    async fn execute(&mut self, command: Command) -> Result<Applied> {
+    pub(super) async fn execute(&mut self, command: Command) -> Result<Applied> {
         self.flush();
         self.broker.execute(&self.account.name, command).await
     }

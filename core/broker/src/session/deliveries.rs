@@ -14,6 +14,7 @@ use super::inbox::{Notice, Notices};
 use super::transaction::Transactions;
 use super::unsettled::Held;
 use super::{ChannelId, Session};
+use crate::drops::DropReason;
 use crate::queue::{ConsumerKey, Entry, Lease, Outcome, Queue, Settlement, Stored, memory_bytes};
 use crate::{Broker, ErrorKind, Result};
 
@@ -135,6 +136,11 @@ impl Session {
         self.deliveries.take_unsettled(channel, tag, multiple, |deliveries, held| {
             deliveries.settle(held, outcome);
         })
+    }
+
+    /// Counts deliveries that settled themselves, and then were too large for the client.
+    pub fn count_too_large(&self, messages: u64) {
+        self.broker.services.drops.count(DropReason::TooLarge, messages);
     }
 
     /// Requeues all that a channel has not settled, at once even in a transaction.

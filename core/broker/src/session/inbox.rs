@@ -88,6 +88,10 @@ impl Inbox {
         state.waker.take().into_iter().for_each(Waker::wake);
     }
 
+    pub(crate) fn wake(&self) {
+        self.0.lock().waker.take().into_iter().for_each(Waker::wake);
+    }
+
     /// Asks the session to end, and has `successor` woken when it has.
     pub(super) fn evict(&self, eviction: Eviction, successor: &Waker) {
         let mut state = self.0.lock();

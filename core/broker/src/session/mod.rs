@@ -13,8 +13,11 @@ mod control;
 mod deliveries;
 mod events;
 mod inbox;
+mod once;
 mod publish;
 mod replies;
+mod residing;
+mod retaining;
 mod streams;
 mod timeouts;
 mod transaction;
@@ -33,6 +36,8 @@ use crate::access::{Account, Grant, Right};
 use crate::error::Resource;
 use crate::forwarder::PARKED_QUEUE;
 use crate::queue::{DeleteIf, Queue};
+use crate::residence::Ledger;
+use crate::retained::Replays;
 use crate::routing::{Refused, Stage};
 use crate::stream::Feeds;
 use crate::vhost::Vhost;
@@ -73,6 +78,8 @@ pub struct Session {
     /// Borrowed from the thread between a publish and the next flush.
     stage: Option<Box<Stage>>,
     has_published: bool,
+    /// Something must be logged together with the staged publishes.
+    has_records: bool,
     refused: Option<Box<Refused>>,
     /// It has tried to publish during an alarm.
     is_blocked: bool,
@@ -82,6 +89,8 @@ pub struct Session {
     feeds: Option<Box<Feeds>>,
     exclusive_queues: HashMap<Arc<str>, Arc<Queue>>,
     claim: Option<Arc<str>>,
+    ledger: Option<Box<Ledger>>,
+    replays: Option<Arc<Replays>>,
 }
 
 impl Broker {
@@ -110,6 +119,7 @@ impl Broker {
             inbox: Arc::default(),
             stage: None,
             has_published: false,
+            has_records: false,
             refused: None,
             is_blocked: false,
             watch: None,
@@ -118,6 +128,8 @@ impl Broker {
             feeds: None,
             exclusive_queues: HashMap::default(),
             claim: None,
+            ledger: None,
+            replays: None,
         })
     }
 }
@@ -126,6 +138,11 @@ impl Session {
     /// The name of the user.
     pub fn user(&self) -> &str {
         &self.account.name
+    }
+
+    /// The name that it has claimed, or an empty one.
+    pub fn claimed_name(&self) -> &str {
+        self.claim.as_deref().unwrap_or_default()
     }
 
     /// The name of the vhost.
@@ -138,6 +155,7 @@ impl Session {
     pub fn flush(&mut self) {
         self.flush_publishes();
         self.deliveries.flush(&self.broker);
+        self.replays.take_if(|replays| !replays.advance());
     }
 
     /// Collects the inbox for [`Self::next_event`], and has `waker` woken when more arrives.
@@ -168,6 +186,7 @@ impl Session {
             Poll::Ready(())
         })
         .await;
+        self.grant = self.grant.clone().for_client(&name);
         self.claim = Some(name);
     }
 
@@ -193,6 +212,9 @@ impl Session {
             self.grant_generation = generation;
             self.grant =
                 self.broker.access.grant(&self.account.name, &self.vhost.name).unwrap_or_default();
+            if let Some(name) = &self.claim {
+                self.grant = self.grant.clone().for_client(name);
+            }
             self.revoke_consumers();
         }
     }
@@ -219,6 +241,8 @@ impl Drop for Session {
         for queue in std::mem::take(&mut self.exclusive_queues).values() {
             self.broker.discard_queue(queue, DeleteIf::default());
         }
+        self.replays.take().inspect(Replays::orphan);
+        self.leave_residence();
         self.broker.release_connection(&self.vhost, &self.account);
         if let Some(name) = &self.claim {
             self.vhost.claims.lock().remove(name);

@@ -116,7 +116,10 @@ impl Session {
     #[inline]
     pub(super) fn flush_publishes(&mut self) {
         let Some(mut stage) = self.stage.take() else { return };
-        let position = stage.deliver(&self.broker.services, Admission::Publish);
+        let position = match std::mem::take(&mut self.has_records) {
+            true => self.deliver_with_records(&mut stage),
+            false => stage.deliver(&self.broker.services, Admission::Publish),
+        };
         self.confirms.logged_at = self.confirms.logged_at.max(position);
         stage.confirms.drain(..).for_each(|confirm| self.confirms.push(position, confirm));
         if let Some(refused) = stage.refused.take() {

@@ -32,6 +32,8 @@ pub struct Definitions {
     pub policies: Vec<VhostPolicy>,
     /// Limits by vhost, with no vhost twice.
     pub vhost_limits: Vec<(String, Limits)>,
+    /// The global parameters that take effect, by name.
+    pub global_parameters: Vec<(String, Value)>,
     /// Exchanges.
     pub exchanges: Vec<Exchange>,
     /// Queues.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
 
 use super::object::Object;
 use super::{
@@ -26,7 +27,7 @@ const PROVENANCE: &[&str] = &[
 const QUEUE_TYPE_ARGUMENT: &str = "x-queue-type";
 
 /// Global parameters that decide which vhost a client gets.
-const UNSUPPORTED_GLOBALS: &[&str] = &["mqtt_default_vhosts", "mqtt_port_to_vhost_mapping"];
+const VHOST_MAPPINGS: &[&str] = &["mqtt_default_vhosts", "mqtt_port_to_vhost_mapping"];
 
 const DESTINATION_TYPES: &[(&str, DestinationType)] =
     &[("queue", DestinationType::Queue), ("exchange", DestinationType::Exchange)];
@@ -73,7 +74,8 @@ impl Definitions {
             self.add_parameter(parameter)?;
         }
         let warnings = &mut self.warnings;
-        read_section(&mut file, "global_parameters", warnings, global_parameter)?;
+        let globals = read_section(&mut file, "global_parameters", warnings, global_parameter)?;
+        self.global_parameters.extend(globals.into_iter().flatten());
         self.users.extend(read_section(&mut file, "users", warnings, user)?);
         self.permissions.extend(read_section(&mut file, "permissions", warnings, permission)?);
         self.topic_permissions.extend(read_section(
@@ -107,16 +109,23 @@ fn read_section<T>(
     file.section(section)?.into_iter().map(read_one).collect()
 }
 
-fn global_parameter(object: &mut Object, warnings: &mut Vec<String>) -> Result<()> {
+fn global_parameter(
+    object: &mut Object,
+    warnings: &mut Vec<String>,
+) -> Result<Option<(String, Value)>> {
     let name = object.string("name")?;
-    if UNSUPPORTED_GLOBALS.contains(&name.as_str()) {
-        return refuse_if_set(object, "value");
+    if VHOST_MAPPINGS.contains(&name.as_str()) {
+        let mapping = object.table("value")?;
+        if !mapping.values().all(Value::is_string) {
+            return Err(object.error("value", "expected the name of a vhost under each key"));
+        }
+        return Ok(Some((name, mapping.into())));
     }
     // RabbitMQ does not import a cluster's id either.
     if object.take_if_set("value") && name != "internal_cluster_id" {
-        warnings.push(object.ignored("value", "warren has no global parameters"));
+        warnings.push(object.ignored("value", "warren has no use for this global parameter"));
     }
-    Ok(())
+    Ok(None)
 }
 
 fn vhost(object: &mut Object, warnings: &mut Vec<String>) -> Result<(Vhost, Limits)> {

@@ -5,12 +5,19 @@ use std::time::Duration;
 use super::{Key, combined, key, together, vhost_defaults};
 use crate::conf::Setting;
 use crate::error::Result;
-use crate::{GIB, HashAlgorithm, KIB, MIB};
+use crate::{GIB, HashAlgorithm, KIB, MIB, QueueType};
 
 /// The largest message that RabbitMQ can be configured for.
 const MAX_MESSAGE_BYTES: usize = 512 * MIB;
 /// The smallest frame limit that AMQP 0-9-1 allows.
 const MIN_FRAME_BYTES: u32 = 4096;
+
+/// RabbitMQ's stores for retained messages, and whether each keeps any.
+const RETAINED_STORES: &[(&str, bool)] = &[
+    ("rabbit_mqtt_retained_msg_store_dets", true),
+    ("rabbit_mqtt_retained_msg_store_ets", true),
+    ("rabbit_mqtt_retained_msg_store_noop", false),
+];
 
 #[rustfmt::skip]
 pub(super) const KEYS: &[Key] = &[
@@ -125,7 +132,7 @@ pub(super) const KEYS: &[Key] = &[
         |c, s| c.mqtt.vhost = s.name()?),
     key!("mqtt.exchange", "amq.topic", "Exchange that topics map onto",
         |c, s| c.mqtt.exchange = s.name()?),
-    key!("mqtt.prefetch", "10", "Unacknowledged QoS 1 messages sent to a client",
+    key!("mqtt.prefetch", "10", "Unacknowledged QoS 1 and 2 messages sent to a client",
         |c, s| c.mqtt.prefetch = s.integer(0..=u16::MAX)?),
     key!("mqtt.allow_anonymous", "true", "Whether a client may omit credentials",
         |c, s| c.mqtt.allow_anonymous = s.boolean()?),
@@ -133,6 +140,20 @@ pub(super) const KEYS: &[Key] = &[
         |c, s| c.mqtt.max_packet_size_unauthenticated = s.size(1..=usize::MAX)?),
     key!("mqtt.max_packet_size_authenticated", "16MB", "Largest packet after login",
         |c, s| c.mqtt.max_packet_size_authenticated = s.size(1..=usize::MAX)?),
+    key!("mqtt.max_session_expiry_interval_seconds", "infinity", "Longest that a session outlasts its connection",
+        |c, s| c.mqtt.max_session_expiry_seconds = s.limit(0)?.and_then(|it| it.try_into().ok())),
+    key!("mqtt.max_keep_alive_seconds", "infinity", "Longest keep-alive of an MQTT 5 client (warren's own key)",
+        |c, s| c.mqtt.max_keep_alive_seconds = s.limit(1)?.map(|it| it.try_into().unwrap_or(u16::MAX))),
+    key!("mqtt.topic_alias_maximum", "16", "Topic aliases of a connection, in each direction",
+        |c, s| c.mqtt.topic_alias_maximum = s.integer(0..=u16::MAX)?),
+    key!("mqtt.durable_queue_type", "classic", "`classic` or `quorum`, for QoS 1 and 2 in a lasting session",
+        |c, s| c.mqtt.durable_queue_type = s.choice(&[("classic", QueueType::Classic), ("quorum", QueueType::Quorum)])?),
+    key!("mqtt.disconnect_on_unauthorized", "true", "Whether a publish or subscription without permission ends the connection",
+        |c, s| c.mqtt.disconnect_on_unauthorized = s.boolean()?),
+    key!("mqtt.retained_message_store", "rabbit_mqtt_retained_msg_store_dets", "`…_noop` retains nothing; `…_ets` acts as the default",
+        |c, s| c.mqtt.retains = s.choice(RETAINED_STORES)?),
+    key!("mqtt.sparkplug", "false", "Whether `spBv1.0/…` becomes the routing key `spBv1___0.…`",
+        |c, s| c.mqtt.sparkplug = s.boolean()?),
 
     key!("web_mqtt.ws_path", "/ws", "Path of the WebSocket",
         |c, s| c.web_mqtt.path = http_path(s)?),

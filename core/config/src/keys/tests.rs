@@ -80,11 +80,9 @@ fn a_harmless_key_without_effect_warns_once() {
 
 #[test]
 fn a_key_that_is_unsafe_to_ignore_is_refused_unless_it_asks_for_what_warren_does() {
-    for text in [
-        "auth_backends.1.authn = ldap",
-        "mqtt.durable_queue_type = quorum",
-        "cluster_formation.classic_config.nodes.1 = rabbit@b",
-    ] {
+    for text in
+        ["auth_backends.1.authn = ldap", "cluster_formation.classic_config.nodes.1 = rabbit@b"]
+    {
         assert!(error(text).contains("unsafe"), "{text}");
     }
     let same = "listeners.ssl = none\nauth_backends.1 = internal\ndefault_queue_type = classic";

@@ -11,7 +11,6 @@ pub(super) const REFUSED: &[Key] = &[
         "credential_validator.**"),
     refuse("warren does not form clusters", &["classic_config", "classic", "rabbit_peer_discovery_classic_config"],
         "cluster_formation.peer_discovery_backend cluster_formation.classic_config.nodes.*"),
-    refuse("MQTT sessions use classic queues", &["classic", "rabbit_classic_queue"], "mqtt.durable_queue_type"),
     refuse("warren does not enforce this limit", &["infinity"], "ranch_connection_max web_mqtt.max_connections"),
     refuse("warren does not detect a reset", &["false"], "prevent_startup_if_node_was_reset"),
 ];
@@ -22,7 +21,8 @@ pub(super) const IGNORED: &[Key] = &[
         "erlang.** distribution.** distributed_cookie nodename net_ticktime sysmon_handler.** hipe_compile
          background_gc_enabled background_gc_target_interval socket_writer.gc_threshold delegate_count
          default_worker_pool_size num_acceptors.* mqtt.num_acceptors.* stomp.num_acceptors.*
-         web_mqtt.num_acceptors.* web_stomp.num_acceptors.* web_mqtt.cowboy_opts.* web_stomp.cowboy_opts.* mqtt.mailbox_soft_limit metadata_store.**
+         web_mqtt.num_acceptors.* web_stomp.num_acceptors.* web_mqtt.cowboy_opts.* web_stomp.cowboy_opts.* mqtt.mailbox_soft_limit
+         mqtt.retained_message_store_dets_sync_interval metadata_store.**
          mnesia_table_loading_retry_timeout mnesia_table_loading_retry_limit message_store_shutdown_timeout
          queue_index_embed_msgs_below classic_queue.default_version vhost_restart_strategy
          credentials_obfuscation.** deprecated_features.permit.* initial_frame_max web_mqtt.use_file_handle_cache
@@ -49,14 +49,11 @@ pub(super) const IGNORED: &[Key] = &[
          default_policies.operator.*.classic_queues.ha_params default_policies.operator.*.classic_queues.ha_sync_mode"),
     warn("warren does not have this feature", &["false"],
         "reverse_dns_lookups definitions.skip_if_unchanged definitions.hashing.algorithm default_users.**
-         message_interceptors.** mqtt.message_interceptors.** mqtt.sparkplug mqtt.topic_alias_maximum
-         mqtt.retained_message_store mqtt.retained_message_store_dets_sync_interval
+         message_interceptors.** mqtt.message_interceptors.**
          session_max_per_connection
          link_max_per_session runtime_parameters.limits.* cluster_tags.* node_tags.* product.* motd_file"),
-    warn("warren does not have this timeout", &["infinity"],
-        "mqtt.max_session_expiry_interval_seconds mqtt.subscription_ttl"),
+    warn("mqtt.max_session_expiry_interval_seconds has replaced it", &["infinity"], "mqtt.subscription_ttl"),
     warn("handshake_timeout covers this too", &[], "ssl_handshake_timeout mqtt.login_timeout"),
-    warn("an unauthorised MQTT client is always disconnected", &["true"], "mqtt.disconnect_on_unauthorized"),
 ];
 
 const fn refuse(reason: &'static str, unless: &'static [&str], names: &'static str) -> Key {

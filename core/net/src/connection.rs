@@ -22,6 +22,8 @@ pub struct Connection {
     pub output: Output,
     /// What the event exchange is told of it.
     pub chronicle: Chronicle,
+    /// Whether the transport is encrypted.
+    pub has_tls: bool,
     pub(crate) timers: Timers,
     pub(crate) is_closed: bool,
 }
@@ -56,6 +58,11 @@ impl Connection {
     /// Ends the connection after this long, unless it closes before.
     pub fn close_within(&mut self, limit: Duration) {
         self.timers.set_deadline(Some(limit));
+    }
+
+    /// Takes back [`Self::close_within`].
+    pub fn stay_open(&mut self) {
+        self.timers.set_deadline(None);
     }
 
     /// Ends the session, sends what is in the output, and closes. The protocol is not called again.

@@ -39,8 +39,16 @@ pub fn drive<P: Protocol>(accepted: Accepted, protocol: P) -> Serving {
     let timers = Timers::new(at, P::login_limit(broker.config()));
     let output = Output::new(transport.is_framed());
     let chronicle = Chronicle::default();
-    let connection =
-        Connection { broker, peer, session: None, output, chronicle, timers, is_closed: false };
+    let connection = Connection {
+        broker,
+        peer,
+        session: None,
+        output,
+        chronicle,
+        has_tls: transport.has_tls(),
+        timers,
+        is_closed: false,
+    };
     let (input, flags) = (Input::default(), Flags::default());
     let mut driver =
         Driver { protocol, connection, transport, input, member, reply_bytes: 0, flags };
@@ -227,7 +235,7 @@ impl<P: Protocol> Driver<P> {
         };
         let awaits_confirm = !connection.is_closed && protocol.after_deliveries(connection);
         connection.session.iter_mut().for_each(|session| session.flush());
-        Continue(has_more || awaits_confirm)
+        Continue(has_more || awaits_confirm || protocol.produce(waker, DELIVERY_BYTES, connection))
     }
 
     fn write(&mut self, context: &mut Context<'_>) {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use std::task::Waker;
+
 use warren_broker::{ChannelId, Confirm, Delivery, Eviction, Overdue};
 use warren_config::Config;
 
@@ -38,6 +40,13 @@ pub trait Protocol: Send + 'static {
     /// for them. Tells whether it has asked for a confirm.
     #[inline]
     fn after_deliveries(&mut self, _connection: &mut Connection) -> bool {
+        false
+    }
+
+    /// Writes what the protocol reads for itself, until the output holds `up_to_bytes`, and tells
+    /// whether more is waiting. If not, `waker` must be woken when there is.
+    #[inline]
+    fn produce(&mut self, _waker: &Waker, _up_to_bytes: usize, _: &mut Connection) -> bool {
         false
     }
 

@@ -34,11 +34,18 @@ impl Transport {
 
     /// Our end's address, and whether it has TLS.
     pub(crate) fn local_end(&self) -> Option<(SocketAddr, bool)> {
-        let stream = match self {
+        Some((self.stream().socket().local_addr().ok()?, self.has_tls()))
+    }
+
+    pub(crate) fn has_tls(&self) -> bool {
+        matches!(self.stream(), Stream::Tls(_))
+    }
+
+    fn stream(&self) -> &Stream {
+        match self {
             Self::Stream(stream) => stream,
             Self::WebSocket(socket) => &socket.stream,
-        };
-        Some((stream.socket().local_addr().ok()?, matches!(stream, Stream::Tls(_))))
+        }
     }
 
     /// Whether a client that has said goodbye waits for the transport's answer.

@@ -47,6 +47,13 @@ pub struct Identity {
     pub(crate) account: Arc<Account>,
 }
 
+impl Identity {
+    /// The name of the user.
+    pub fn user(&self) -> &str {
+        &self.account.name
+    }
+}
+
 /// What all of one user's sessions share.
 #[derive(Debug, Default)]
 pub(crate) struct Account {

@@ -42,6 +42,11 @@ impl StreamHandle {
     /// Joins the single active consumers of that name. `partition` is the stream's place in the
     /// super stream that they read.
     pub fn join(&self, name: &str, partition: Option<usize>) -> Result<Member> {
+        if name.is_empty() {
+            return Err(
+                ErrorKind::PreconditionFailed.because("a single active consumer needs a name")
+            );
+        }
         Member::join(&self.0, checked(name)?, partition).ok_or_else(|| {
             let text = format!("the consumers named '{name}' disagree on their super stream");
             ErrorKind::PreconditionFailed.because(text)

@@ -28,6 +28,7 @@ impl Contender {
             duration: options.seconds,
             backlog: options.backlog,
             connections: options.connections,
+            stream_bytes: options.stream_bytes,
             restart: options.restart,
         };
         let warren = options.warren.clone().map(|path| {

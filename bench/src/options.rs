@@ -32,6 +32,9 @@ pub struct Options {
     /// Idle MQTT connections
     #[arg(long, value_name = "COUNT", default_value_t = 10_000, value_parser = parse_count)]
     pub connections: u64,
+    /// Write this many bytes of bodies to the stream, however long that takes, and then time a seek
+    #[arg(long, value_name = "BYTES", value_parser = parse_count)]
+    pub stream_bytes: Option<u64>,
 
     /// The warren binary
     #[arg(long, value_name = "PATH", help_heading = STARTED)]
@@ -39,7 +42,7 @@ pub struct Options {
     /// Where its temporary data directories go: a real disk, or syncs cost nothing
     #[arg(long, value_name = "DIR", default_value = "target/bench", help_heading = STARTED)]
     pub data_root: PathBuf,
-    /// Restart it between filling and draining the backlog
+    /// Restart it between filling and draining the backlog, and before the seek in a stream
     #[arg(long, requires = "warren", help_heading = STARTED)]
     pub restart: bool,
 

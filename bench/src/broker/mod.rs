@@ -33,6 +33,9 @@ pub struct Listeners {
     /// Its listener for STOMP over WebSocket
     #[arg(long, value_name = "ADDRESS", requires = "pid")]
     web_stomp: Option<SocketAddr>,
+    /// Its listener for the stream protocol
+    #[arg(long, value_name = "ADDRESS", requires = "pid")]
+    stream: Option<SocketAddr>,
 }
 
 impl Listeners {
@@ -54,6 +57,10 @@ impl Listeners {
 
     pub fn stomp(&self) -> Result<SocketAddr> {
         self.stomp.context("no address for stomp")
+    }
+
+    pub fn stream(&self) -> Result<SocketAddr> {
+        self.stream.context("no address for stream")
     }
 
     pub fn web_stomp(&self) -> Result<SocketAddr> {

@@ -22,6 +22,7 @@ const CONFIG: &str = "\
 listeners.tcp.1 = 127.0.0.1:0
 mqtt.listeners.tcp.1 = 127.0.0.1:0
 stomp.listeners.tcp.1 = 127.0.0.1:0
+stream.listeners.tcp.1 = 127.0.0.1:0
 web_stomp.tcp.ip = 127.0.0.1
 web_stomp.tcp.port = 0
 web_mqtt.tcp.ip = 127.0.0.1
@@ -146,6 +147,7 @@ impl Server {
                 Some(("mqtt", address)) => listeners.mqtt = Some(address.parse()?),
                 Some(("amqp/ssl", address)) => listeners.amqps = Some(address.parse()?),
                 Some(("mqtt/ssl", address)) => listeners.mqtts = Some(address.parse()?),
+                Some(("stream", address)) => listeners.stream = Some(address.parse()?),
                 Some(("stomp", address)) => listeners.stomp = Some(address.parse()?),
                 Some(("http/web-stomp", address)) => listeners.web_stomp = Some(address.parse()?),
                 _ => {}

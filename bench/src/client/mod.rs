@@ -8,6 +8,7 @@ pub mod amqp;
 mod link;
 pub mod mqtt;
 pub mod stomp;
+pub mod stream;
 mod tls;
 mod websocket;
 

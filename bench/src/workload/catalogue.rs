@@ -1,6 +1,6 @@
 //! Every workload, with its target.
 
-use super::{Row, Target, Workload, amqp, features, footprint, mqtt, routing, stomp};
+use super::{Row, Target, Workload, amqp, features, footprint, mqtt, routing, stomp, stream};
 use crate::measure::Figure;
 
 const KIB: u64 = 1 << 10;
@@ -112,6 +112,11 @@ pub const WORKLOADS: &[Workload] = &[
         name: "web-stomp",
         rows: &[times("STOMP, 16 B, over WebSocket", 100.0)],
         run: stomp::over_websocket,
+    },
+    Workload {
+        name: "stream",
+        rows: &[times("Stream protocol, 100 B, 500 a frame, confirm and consume", 6.0)],
+        run: stream::one_to_one,
     },
     Workload {
         name: "ten-headers",

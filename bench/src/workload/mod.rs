@@ -7,6 +7,7 @@ mod footprint;
 mod mqtt;
 mod routing;
 mod stomp;
+mod stream;
 mod topology;
 
 use std::time::Duration;
@@ -50,7 +51,9 @@ pub struct Settings {
     pub duration: Duration,
     pub backlog: u64,
     pub connections: u64,
-    /// Whether to restart a broker, if it is ours to restart, while it holds the backlog.
+    /// How much to write to a stream, in place of writing for `duration`.
+    pub stream_bytes: Option<u64>,
+    /// Whether to restart a broker, if it is ours to restart, while it holds a backlog or a stream.
     pub restart: bool,
 }
 

@@ -81,7 +81,13 @@ async fn serve(
 }
 
 fn built_in_plugins() -> Vec<Plugin> {
-    [&warren_amqp091::PLUGINS[..], &warren_mqtt::PLUGINS, &warren_stomp::PLUGINS].concat()
+    [
+        &warren_amqp091::PLUGINS[..],
+        &warren_mqtt::PLUGINS,
+        &warren_stomp::PLUGINS,
+        &warren_stream::PLUGINS,
+    ]
+    .concat()
 }
 
 fn announce(host: &Host) -> io::Result<()> {

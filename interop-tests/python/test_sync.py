@@ -15,6 +15,7 @@ from support import amqp
 from support.mqtt import MqttClient
 from support.raw_amqp import Confirms, RawAmqp, encode_properties
 from support.raw_mqtt import PUBACK, RawMqtt, publish_packet
+from support.raw_stream import Key, RawStream
 from support.stomp import StompClient
 from support.transports import Tcp
 from support.waiting import eventually
@@ -68,6 +69,13 @@ def assert_waits_for_a_sync(operation, *arguments, **options):
     sent_at = time.monotonic()
     operation(*arguments, **options)
     assert time.monotonic() - sent_at >= DELAY_SECONDS, operation
+
+
+def test_a_streams_confirm_waits_for_its_sync(slow_disk):
+    with RawStream(slow_disk) as client:
+        client.open().ask(Key.CREATE, "log", {})
+        client.ask(Key.DECLARE_PUBLISHER, 0, "", "log")
+        assert_each_waits_for_a_sync(lambda number: client.send([b""], number), client.confirmed)
 
 
 def test_a_confirm_waits_for_its_sync(slow_disk):

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crate::environment::node_name;
 use crate::{
-    Access, Alarms, Amqp, DefaultPolicy, MIB, Mqtt, NodeLimits, Queues, Stomp, Tls, VhostDefault,
-    WebMqtt, WebStomp,
+    Access, Alarms, Amqp, DefaultPolicy, MIB, Mqtt, NodeLimits, Queues, Stomp, Stream, Tls,
+    VhostDefault, WebMqtt, WebStomp,
 };
 
 /// Every setting of a node. Its `Debug` output holds no password.
@@ -66,6 +66,8 @@ pub struct Config {
     pub stomp: Stomp,
     /// STOMP over WebSocket.
     pub web_stomp: WebStomp,
+    /// The stream protocol.
+    pub stream: Stream,
 }
 
 /// The least severe level that is logged.
@@ -124,6 +126,7 @@ impl Default for Config {
             web_mqtt: WebMqtt::default(),
             stomp: Stomp::default(),
             web_stomp: WebStomp::default(),
+            stream: Stream::default(),
         }
     }
 }

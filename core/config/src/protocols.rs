@@ -113,6 +113,41 @@ pub struct WebStomp {
     pub allow_origins: Vec<String>,
 }
 
+/// Settings of the stream protocol.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stream {
+    /// Where and how to listen.
+    pub listen: Listen,
+    /// The heartbeat timeout offered to clients; 0 offers none.
+    pub heartbeat_seconds: u16,
+    /// The largest frame offered to clients, in bytes; 0 means no limit.
+    pub frame_max: u32,
+    /// Where clients are told to connect.
+    pub advertised: Advertised,
+    /// The same, for clients with TLS.
+    pub advertised_tls: Advertised,
+}
+
+/// An address that clients are told, as far as it is configured.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Advertised {
+    pub host: Option<String>,
+    pub port: Option<u16>,
+}
+
+impl Default for Stream {
+    fn default() -> Self {
+        Self {
+            listen: Listen::default(),
+            heartbeat_seconds: 60,
+            frame_max: MIB as u32,
+            advertised: Advertised::default(),
+            advertised_tls: Advertised::default(),
+        }
+    }
+}
+
 impl Default for Amqp {
     fn default() -> Self {
         Self {

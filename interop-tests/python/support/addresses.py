@@ -12,6 +12,7 @@ class Addresses(NamedTuple):
     stomp: Address | None
     web_stomp: Address | None
     web_mqtt: Address | None
+    stream: Address | None
 
 
 def parse_address(text):

@@ -17,6 +17,7 @@ LOOPBACK_LISTENERS = """\
 listeners.tcp.1 = 127.0.0.1:0
 mqtt.listeners.tcp.1 = 127.0.0.1:0
 stomp.listeners.tcp.1 = 127.0.0.1:0
+stream.listeners.tcp.1 = 127.0.0.1:0
 web_stomp.tcp.ip = 127.0.0.1
 web_stomp.tcp.port = 0
 web_mqtt.tcp.ip = 127.0.0.1
@@ -95,7 +96,7 @@ class Warren:
 
     @property
     def addresses(self):
-        names = ("amqp", "mqtt", "stomp", "http/web-stomp", "http/web-mqtt")
+        names = ("amqp", "mqtt", "stomp", "http/web-stomp", "http/web-mqtt", "stream")
         return Addresses(*(self.listeners.get(name) for name in names))
 
     def _boot(self):

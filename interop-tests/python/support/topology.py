@@ -24,8 +24,8 @@ class Topology:
         self._prefix = prefix
         self._names = []
 
-    def name(self):
-        self._names.append(f"{self._prefix}.{len(self._names)}")
+    def name(self, chosen=None):
+        self._names.append(chosen or f"{self._prefix}.{len(self._names)}")
         return self._names[-1]
 
     def queue(self, name=None, **arguments):

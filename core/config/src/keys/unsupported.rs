@@ -21,6 +21,7 @@ pub(super) const IGNORED: &[Key] = &[
         "erlang.** distribution.** distributed_cookie nodename net_ticktime sysmon_handler.** hipe_compile
          background_gc_enabled background_gc_target_interval socket_writer.gc_threshold delegate_count
          default_worker_pool_size num_acceptors.* mqtt.num_acceptors.* stomp.num_acceptors.*
+         stream.num_acceptors.* stream.initial_credits stream.credits_required_for_unblocking stream.read_ahead
          web_mqtt.num_acceptors.* web_stomp.num_acceptors.* web_mqtt.cowboy_opts.* web_stomp.cowboy_opts.* mqtt.mailbox_soft_limit
          mqtt.retained_message_store_dets_sync_interval metadata_store.**
          mnesia_table_loading_retry_timeout mnesia_table_loading_retry_limit message_store_shutdown_timeout
@@ -29,7 +30,8 @@ pub(super) const IGNORED: &[Key] = &[
          web_stomp.use_file_handle_cache"),
     warn("warren does not set this socket option", &["none"],
         "tcp_listen_options tcp_listen_options.** mqtt.tcp_listen_options mqtt.tcp_listen_options.**
-         stomp.tcp_listen_options stomp.tcp_listen_options.** web_mqtt.ws_opts.*"),
+         stomp.tcp_listen_options stomp.tcp_listen_options.** stream.tcp_listen_options stream.tcp_listen_options.**
+         web_mqtt.ws_opts.*"),
     warn("warren does not compress WebSocket messages", &["false"], "web_stomp.ws_opts.compress"),
     warn("warren measures and frees memory in its own way", &[],
         "vm_memory_high_watermark_paging_ratio vm_memory_calculation_strategy memory_monitor_interval"),
@@ -37,7 +39,7 @@ pub(super) const IGNORED: &[Key] = &[
     warn("warren always logs to the console", &["true"], "log.console"),
     warn("warren logs plain text to the console, at one level", &["false"], "log.**"),
     warn("warren does not have this plugin", &[],
-        "management.** management_agent.** http_dispatch.** prometheus.** stream.** shovel.**
+        "management.** management_agent.** http_dispatch.** prometheus.** shovel.**
          federation.** tracing.** trust_store.** aws.** auth_cache.** auth_http.**
          auth_ldap.** auth_oauth2.** collect_statistics collect_statistics_interval"),
     warn("warren has TLS 1.2 and 1.3 only", &["false"], "ssl_allow_poodle_attack"),
@@ -47,6 +49,7 @@ pub(super) const IGNORED: &[Key] = &[
          queue_leader_locator queue_master_locator mirroring_sync_batch_size mirroring_sync_max_throughput
          quorum_queue.** raft.** default_policies.operator.*.classic_queues.ha_mode
          default_policies.operator.*.classic_queues.ha_params default_policies.operator.*.classic_queues.ha_sync_mode"),
+    warn("a stream client logs in by certificate with the EXTERNAL mechanism", &["false"], "stream.ssl_cert_login"),
     warn("warren does not have this feature", &["false"],
         "reverse_dns_lookups definitions.skip_if_unchanged definitions.hashing.algorithm default_users.**
          message_interceptors.** mqtt.message_interceptors.**

@@ -17,7 +17,7 @@ pub struct Contender {
 }
 
 enum Source {
-    Running { node: Node, ca_file: Option<PathBuf> },
+    Running { node: Box<Node>, ca_file: Option<PathBuf> },
     Binary { path: PathBuf, data_root: PathBuf },
 }
 
@@ -41,7 +41,7 @@ impl Contender {
                 listeners: options.listeners,
                 start_time: options.rabbitmq.rabbitmq_start,
             };
-            let source = Source::Running { node, ca_file: options.ca_file.clone() };
+            let source = Source::Running { node: Box::new(node), ca_file: options.ca_file.clone() };
             if warren.is_none() {
                 return Self { name: "Broker", source, settings };
             }
@@ -59,7 +59,7 @@ impl Contender {
     pub fn run(&self, workload: &Workload) -> Result<Vec<Reading>> {
         let broker = match &self.source {
             Source::Running { node, ca_file } => {
-                Broker::Running { node: *node, ca_file: ca_file.clone() }
+                Broker::Running { node: **node, ca_file: ca_file.clone() }
             }
             Source::Binary { path, data_root } => Broker::start(path, data_root)?,
         };

@@ -32,6 +32,8 @@ const IS_BATCH: u8 = 0x80;
 const BATCH_HEADER_LEN: usize = 11;
 /// Only a single entry makes a chunk larger. Clients take frames of 1 MiB by default.
 const TARGET_BYTES: usize = 128 << 10;
+/// Credit, filters and seeks all go by whole chunks, so tiny entries must not make one too coarse.
+const MAX_ENTRIES: u16 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -199,9 +201,8 @@ impl Draft {
 
     #[inline]
     pub(super) fn has_room_for(&self, entry: Entry<'_>) -> bool {
-        // Even empty entries fill it before their count overflows.
-        self.entries == 0
-            || self.bytes.len() + BATCH_HEADER_LEN + entry.payload().len() <= TARGET_BYTES
+        let len = self.bytes.len() + BATCH_HEADER_LEN + entry.payload().len();
+        self.entries == 0 || (self.entries < MAX_ENTRIES && len <= TARGET_BYTES)
     }
 
     #[inline]

@@ -12,25 +12,50 @@ const PUBLISH_QOS_0: u8 = 0x30;
 const PUBLISH_QOS_1: u8 = 0x32;
 const PUBACK: u8 = 0x40;
 
-/// A connection with a clean session. Every call waits for the broker's reply.
+/// Whether the broker keeps a client's subscriptions while it is away.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Session {
+    Clean,
+    Kept,
+}
+
+/// A connection. Every call waits for the broker's reply, except those named `start…`.
 pub struct Connection {
     link: Link,
 }
 
 impl Connection {
     pub fn open(link: Link, client_id: &str) -> Result<Self> {
-        let mut connection = Self { link };
+        Self::start(link, client_id, Session::Clean)?.await_acceptance()
+    }
+
+    pub fn start(mut link: Link, client_id: &str, session: Session) -> Result<Self> {
         let mut connect = v4::Connect::new(client_id);
         connect.set_login(GUEST, GUEST).keep_alive = 0;
-        match connection.call(&encode(|out| connect.write(out)))? {
-            Packet::ConnAck(ack) if ack.code == ConnectReturnCode::Success => Ok(connection),
+        connect.clean_session = session == Session::Clean;
+        link.send(&encode(|out| connect.write(out)))?;
+        Ok(Self { link })
+    }
+
+    pub fn await_acceptance(mut self) -> Result<Self> {
+        match self.next_packet()? {
+            Packet::ConnAck(ack) if ack.code == ConnectReturnCode::Success => Ok(self),
             reply => bail!("the broker refused to connect: {reply:?}"),
         }
     }
 
     pub fn subscribe(mut self, filter: &str, qos: QoS) -> Result<Self> {
+        self.start_subscribing(filter, qos)?;
+        self.await_subscription(qos)
+    }
+
+    pub fn start_subscribing(&mut self, filter: &str, qos: QoS) -> Result<()> {
         let subscribe = v4::Subscribe { pkid: 1, ..v4::Subscribe::new(filter, qos) };
-        match self.call(&encode(|out| subscribe.write(out)))? {
+        self.link.send(&encode(|out| subscribe.write(out)))
+    }
+
+    pub fn await_subscription(mut self, qos: QoS) -> Result<Self> {
+        match self.next_packet()? {
             Packet::SubAck(ack) if ack.return_codes == [SubscribeReasonCode::Success(qos)] => {
                 Ok(self)
             }
@@ -38,11 +63,43 @@ impl Connection {
         }
     }
 
+    /// Publishes topics and bodies at QoS 1, in one write.
+    pub fn publish_all(
+        &mut self,
+        messages: impl Iterator<Item = (String, Vec<u8>)>,
+        retain: bool,
+    ) -> Result<()> {
+        let packets = Vec::from_iter((1..).zip(messages).map(|(pkid, (topic, body))| {
+            let packet =
+                v4::Publish { pkid, retain, ..v4::Publish::new(topic, QoS::AtLeastOnce, body) };
+            encode(|out| packet.write(out))
+        }));
+        self.link.send(&packets.concat())?;
+        packets.iter().try_for_each(|_| match self.next_packet()? {
+            Packet::PubAck(_) => Ok(()),
+            reply => bail!("a publish was answered with {reply:?}"),
+        })
+    }
+
     /// Publishes `body` to a topic that this connection has subscribed to, and waits for it.
     pub fn echo(&mut self, topic: &str, body: &[u8]) -> Result<()> {
-        match self.call(&publish(topic, QoS::AtMostOnce, 0, body).bytes)? {
-            Packet::Publish(echo) if echo.topic == topic && echo.payload == body => Ok(()),
-            reply => bail!("a message to {topic} came back as {reply:?}"),
+        self.link.send(&publish(topic, QoS::AtMostOnce, 0, body).bytes)?;
+        self.expect(topic, body)
+    }
+
+    pub fn expect(&mut self, topic: &str, body: &[u8]) -> Result<()> {
+        let message = self.next_message()?;
+        ensure!(
+            message.topic == topic && message.payload == body,
+            "a message to {topic} came as {message:?}"
+        );
+        Ok(())
+    }
+
+    pub fn next_message(&mut self) -> Result<v4::Publish> {
+        match self.next_packet()? {
+            Packet::Publish(message) => Ok(message),
+            other => bail!("expected a message, and got {other:?}"),
         }
     }
 
@@ -50,8 +107,7 @@ impl Connection {
         Client { link: self.link, decoder: Box::new(MqttDecoder) }
     }
 
-    fn call(&mut self, request: &[u8]) -> Result<Packet> {
-        self.link.send(request)?;
+    fn next_packet(&mut self) -> Result<Packet> {
         self.link.wait_for(|input| {
             let Some((_, size)) = parse_packet(input)? else { return Ok(None) };
             let packet = v4::read(&mut BytesMut::from(&input[..size]), size)

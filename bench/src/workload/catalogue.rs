@@ -1,6 +1,8 @@
 //! Every workload, with its target.
 
-use super::{Row, Target, Workload, amqp, features, footprint, mqtt, routing, stomp, stream};
+use super::{
+    Row, Target, Workload, amqp, features, fleet, footprint, mqtt, routing, stomp, stream,
+};
 use crate::measure::Figure;
 
 const KIB: u64 = 1 << 10;
@@ -163,6 +165,28 @@ pub const WORKLOADS: &[Workload] = &[
         name: "transactions",
         rows: &[times("0-9-1, transactions of ten 1 KiB persistent messages", UNTUNED)],
         run: features::transactions,
+    },
+    Workload {
+        name: "mqtt-storm",
+        rows: &[times("MQTT clients all reconnecting at once", UNTUNED)],
+        run: fleet::storm,
+    },
+    Workload {
+        name: "mqtt-retained",
+        rows: &[
+            times("MQTT: retain a message on each of many topics", UNTUNED),
+            at_most("Resident memory with those topics", 256 * MIB),
+            times("Replaying them all to one wildcard", UNTUNED),
+        ],
+        run: fleet::retained,
+    },
+    Workload {
+        name: "mqtt-sleeping",
+        rows: &[
+            times("MQTT: start a persistent session and leave", UNTUNED),
+            at_most("Resident memory with those sessions, a message each", 256 * MIB),
+        ],
+        run: fleet::sleeping,
     },
     Workload {
         name: "1m",

@@ -3,6 +3,7 @@
 mod amqp;
 mod catalogue;
 mod features;
+mod fleet;
 mod footprint;
 mod mqtt;
 mod routing;

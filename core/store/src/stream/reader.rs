@@ -128,11 +128,6 @@ impl Drop for Watch {
 }
 
 impl Reader {
-    /// How many committed records lie ahead of it.
-    pub fn lag(&self) -> u64 {
-        self.watch.stream.shelf.lock().next_offset.saturating_sub(self.cursor.offset)
-    }
-
     /// Whether it waits for the disk, rather than for a publisher.
     pub fn is_loading(&self) -> bool {
         self.load.is_some()

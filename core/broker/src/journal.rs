@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use warren_message::Message;
+use warren_message::table::TableBuf;
 use warren_store::{Lane, Position, Store};
 
 use crate::deduplication::{Fingerprint, Hold};
@@ -80,6 +81,11 @@ pub(crate) enum Note {
         consumer_tag: Arc<str>,
         message: Vec<u8>,
     },
+    /// What consumers have added to a message that they gave back.
+    Remarks {
+        seq: u64,
+        annotations: TableBuf,
+    },
 }
 
 impl Note {
@@ -101,6 +107,7 @@ impl Note {
             Self::Will { .. } => (6, 0),
             Self::Received { number } => (7, number.into()),
             Self::Kept { number, .. } => (8, number.into()),
+            Self::Remarks { seq, .. } => (9, seq.into()),
         };
         [&key_prefix(owner)[..], &[kind], &u128::to_be_bytes(subject)].concat()
     }

@@ -54,7 +54,7 @@ pub use queue::{Credit, Outcome, QueueKind, QueueSpec};
 pub use residence::{KeptDelivery, Share};
 pub use session::{
     ChannelId, Confirm, ConsumerSpec, DIRECT_REPLY_TO, Delivery, Event, Eviction, Fetched, Overdue,
-    QueueStatus, Refusal, Routing, Session, Token, TransactionId, unique_name,
+    QueueStatus, CreditRecall, Refusal, Routing, Session, Token, TransactionId, unique_name,
 };
 
 /// The RabbitMQ release whose behaviour warren follows. Several clients switch features off unless

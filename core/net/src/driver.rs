@@ -35,7 +35,7 @@ const LINGER_BYTES: usize = 32 << 20;
 
 /// Serves a connection with `protocol` until either side ends it.
 pub fn drive<P: Protocol>(accepted: Accepted, protocol: P) -> Serving {
-    let Accepted { broker, transport, peer, at, member } = accepted;
+    let Accepted { broker, transport, peer, at, member, input } = accepted;
     let timers = Timers::new(at, P::login_limit(broker.config()));
     let output = Output::new(transport.is_framed());
     let chronicle = Chronicle::default();
@@ -49,7 +49,7 @@ pub fn drive<P: Protocol>(accepted: Accepted, protocol: P) -> Serving {
         timers,
         is_closed: false,
     };
-    let (input, flags) = (Input::default(), Flags::default());
+    let flags = Flags { has_unparsed: !input.is_empty(), ..Flags::default() };
     let mut driver =
         Driver { protocol, connection, transport, input, member, reply_bytes: 0, flags };
     // The cold futures are boxed, so that an idle connection does not pay for their size.
@@ -230,6 +230,9 @@ impl<P: Protocol> Driver<P> {
                 }
                 Some(Event::Cancelled { channel, consumer_tag }) => {
                     protocol.cancelled(channel, &consumer_tag, connection);
+                }
+                Some(Event::CreditRecalled { channel, available }) => {
+                    protocol.credit_recalled(channel, available, connection);
                 }
             }
         };

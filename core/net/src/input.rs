@@ -24,6 +24,10 @@ pub(crate) struct Input {
 }
 
 impl Input {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.leftover.is_empty()
+    }
+
     /// Lets `parse` take from the leftover alone.
     pub(crate) fn parse_leftover<T>(&mut self, parse: impl FnOnce(&mut &[u8]) -> T) -> T {
         let mut rest = &self.leftover[self.parsed..];

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use warren_broker::Broker;
 use warren_config::{ListenAddress, TcpOptions};
 
+use crate::input::Input;
 use crate::layers::OpenError;
 use crate::shutdown::Member;
 use crate::stream::Stream;
@@ -31,6 +32,8 @@ pub struct Accepted {
     pub(crate) peer: Peer,
     pub(crate) at: Instant,
     pub(crate) member: Member,
+    /// What was read from it already.
+    pub(crate) input: Input,
 }
 
 /// A bound socket that does not accept yet.
@@ -143,6 +146,7 @@ impl Entrance {
 
     fn serve(&self, transport: Transport, peer: Peer, at: Instant) {
         let (broker, member) = (self.broker.clone(), self.shutdown.join());
-        tokio::spawn(self.adapter.serve(Accepted { broker, transport, peer, at, member }));
+        let input = Input::default();
+        tokio::spawn(self.adapter.serve(Accepted { broker, transport, peer, at, member, input }));
     }
 }

@@ -56,6 +56,9 @@ pub trait Protocol: Send + 'static {
     /// Tells the client that a consumer has lost its queue.
     fn cancelled(&mut self, channel: ChannelId, consumer_tag: &str, connection: &mut Connection);
 
+    /// Takes the answer to [`warren_broker::Session::recall_credit`].
+    fn credit_recalled(&mut self, _channel: ChannelId, _available: u64, _: &mut Connection) {}
+
     /// Tells the client why an alarm blocks its connection, or that none does any more.
     fn blocked(&mut self, _reason: Option<&str>, _output: &mut Output) {}
 

@@ -62,7 +62,7 @@ pub(crate) struct Consumer {
     pub(super) link: LinkId,
     pub(super) priority: i32,
     mode: Credit,
-    credit: u32,
+    pub(super) credit: u32,
     shared: Option<Arc<SharedPrefetch>>,
     /// Room in its outbox. The last message may overdraw it.
     window_bytes: isize,
@@ -71,6 +71,8 @@ pub(crate) struct Consumer {
     /// It has left, and only its place among the turns remains.
     pub(super) is_gone: bool,
     pub(super) in_turn: bool,
+    /// It loses its credit once there is nothing to spend it on.
+    pub(super) is_draining: bool,
     /// Assigned in this round, and not yet in the inbox.
     pub(super) assigned: Vec<Entry>,
 }
@@ -95,6 +97,7 @@ impl Consumer {
             unsettled: 0,
             is_gone: false,
             in_turn: false,
+            is_draining: false,
             assigned: Vec::new(),
         }
     }

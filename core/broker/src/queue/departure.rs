@@ -62,7 +62,10 @@ impl Locked<'_> {
         self.complete(departures)
     }
 
-    pub(super) fn depart(&mut self, lease: Lease, fate: Fate, departures: &mut Departures) {
+    pub(super) fn depart(&mut self, mut lease: Lease, fate: Fate, departures: &mut Departures) {
+        if let (Some(extras), Some(message)) = (&self.state.extras, &mut lease.message) {
+            extras.remarks.apply(lease.seq, message);
+        }
         let moved = match (lease.message, fate) {
             (_, Fate::Dead(death)) if !self.keeps(death) => {
                 self.count_death(death);
@@ -133,8 +136,9 @@ impl Locked<'_> {
     pub(super) fn remove(&mut self, removal: Removal) -> Position {
         let storage = &self.queue.storage;
         let extras = self.state.extras.as_deref_mut();
-        let Some(Extras { returns, window, .. }) = extras.filter(|it| {
-            !removal.seqs.is_empty() && (!it.returns.is_empty() || !it.window.is_empty())
+        let Some(Extras { returns, window, remarks, .. }) = extras.filter(|it| {
+            !removal.seqs.is_empty()
+                && (!it.returns.is_empty() || !it.window.is_empty() || !it.remarks.is_empty())
         }) else {
             return storage.remove(removal);
         };
@@ -144,6 +148,7 @@ impl Locked<'_> {
             for (seq, count) in returns.extract_if(seqs.clone(), |_, _| true) {
                 storage.journal.forget(&Note::Returns { seq, count });
             }
+            remarks.forget(seqs.clone(), &storage.journal);
             window.release_departed(seqs, &storage.journal);
         }
         storage.remove(removal)

@@ -42,6 +42,8 @@ pub(super) struct Dispatch {
     /// How many of the turns belong to consumers that have left. The first never does.
     gone: u32,
     pub(super) may_overdraw: bool,
+    /// Whether any consumer may be draining.
+    has_drains: bool,
 }
 
 struct Line {
@@ -130,6 +132,48 @@ impl Dispatch {
     pub(super) fn replenish(&mut self, key: ConsumerKey, settlement: &Settlement) {
         self.consumers[key.0 as usize].replenish(settlement);
         self.offer_turn(key);
+    }
+
+    pub(super) fn recall_credit(
+        &mut self,
+        key: ConsumerKey,
+        available: u64,
+        wakeups: &mut Wakeups,
+    ) {
+        self.end_turn(key);
+        let consumer = &mut self.consumers[key.0 as usize];
+        (consumer.credit, consumer.is_draining) = (0, false);
+        wakeups.add(consumer.inbox.push(consumer.link, Notice::CreditRecalled { available }));
+    }
+
+    pub(super) fn start_drain(&mut self, key: ConsumerKey) {
+        (self.consumers[key.0 as usize].is_draining, self.has_drains) = (true, true);
+    }
+
+    pub(super) fn is_draining(&self, key: ConsumerKey) -> bool {
+        self.consumers[key.0 as usize].is_draining
+    }
+
+    #[inline]
+    pub(super) fn has_drains(&self) -> bool {
+        self.has_drains
+    }
+
+    /// A drain goes on while messages wait that only the disk or the consumer's outbox holds up.
+    #[cold]
+    pub(super) fn finish_drains(&mut self, available: u64, is_dry: bool, wakeups: &mut Wakeups) {
+        let draining = self.consumers.iter().filter(|(_, it)| it.is_draining);
+        let draining: Vec<_> =
+            draining.map(|(key, it)| (ConsumerKey(key as u32), it.credit)).collect();
+        self.has_drains = false;
+        for (key, credit) in draining {
+            let is_standing_by = self.line.is_some() && !self.is_single_active(key);
+            if is_standing_by || credit == 0 || is_dry {
+                self.recall_credit(key, if is_standing_by { 0 } else { available }, wakeups);
+            } else {
+                self.has_drains = true;
+            }
+        }
     }
 
     /// Deals out what `next` gives, in turns.

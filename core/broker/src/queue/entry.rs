@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use warren_message::Message;
 
+use super::Remark;
 use super::ranges::push_seq;
 
 /// The annotation in which a message that waits for a retry keeps its count of returns.
@@ -122,6 +123,7 @@ pub(crate) struct Settlement {
     pub(super) rejected: Vec<Lease>,
     /// Bodies that the holder gave up while the store had no copy.
     pub(crate) to_spill: Vec<(u64, Message)>,
+    pub(crate) remarks: Vec<Remark>,
     /// How much of its outbox the consumer has sent on.
     pub(crate) drained: u32,
     pub(crate) drained_bytes: usize,

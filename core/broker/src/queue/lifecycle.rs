@@ -142,6 +142,7 @@ impl State {
                 }
                 Note::Seen { fingerprint, hold } => extras.window.restore(fingerprint, hold),
                 Note::Recall { seq, recall } => drop(extras.recalls.insert(seq, recall)),
+                Note::Remarks { seq, annotations } => extras.remarks.restore(seq, annotations),
                 _ => {}
             }
         }

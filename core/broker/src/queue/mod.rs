@@ -16,6 +16,7 @@ mod lifecycle;
 mod outbound;
 mod paging;
 mod ranges;
+mod remarks;
 mod settings;
 mod settling;
 mod spec;
@@ -34,7 +35,7 @@ use crate::error::Resource;
 use crate::exchange::BindingSet;
 use crate::session::SessionId;
 use crate::stream::Stream;
-use crate::{ErrorKind, Result};
+use crate::{CreditRecall, ErrorKind, Result};
 pub use consumer::Credit;
 pub(crate) use consumer::{Consumer, SharedPrefetch};
 pub(crate) use departure::Recall;
@@ -47,6 +48,7 @@ pub(crate) use intake::{Admission, Enqueued};
 pub(crate) use lifecycle::{DeleteIf, Remnants};
 pub(crate) use outbound::{Chore, Outbound, PARKED_FROM};
 pub(crate) use ranges::push_seq;
+pub(crate) use remarks::Remark;
 pub(crate) use settings::{Guarantee, Settings};
 pub use spec::{QueueKind, QueueSpec};
 use state::State;
@@ -226,6 +228,22 @@ impl Queue {
             it.take_back(settlement)
         });
         position.unwrap_or_default()
+    }
+
+    pub(crate) fn recall_credit(self: &Arc<Self>, key: ConsumerKey, when: CreditRecall) {
+        self.apply(|it| {
+            let State { backlog, dispatch, .. } = &mut *it.state;
+            match when {
+                CreditRecall::Drained => dispatch.start_drain(key),
+                CreditRecall::CutShort if !dispatch.is_draining(key) => {}
+                _ => dispatch.recall_credit(key, backlog.ready().0, &mut it.wakeups),
+            }
+        });
+    }
+
+    /// Tells an empty feed that its stream has no more for now, which ends a drain.
+    pub(crate) fn run_dry(self: &Arc<Self>) {
+        self.apply(|it| it.finish_drains(true));
     }
 
     /// Leases the first message. Pending while it is being loaded.

@@ -15,11 +15,15 @@ impl Locked<'_> {
     /// Returns the position of the change.
     #[inline]
     pub(super) fn take_back(&mut self, settlement: Settlement) -> Position {
-        let Settlement { leases, removal, returned, rejected, to_spill, .. } = settlement;
+        let Settlement { leases, removal, returned, rejected, to_spill, remarks, .. } = settlement;
         self.state.leased -= u64::from(leases);
         // Spilling comes first: the same settlement may remove or return those messages.
         if !to_spill.is_empty() {
             self.queue.storage.spill(to_spill);
+        }
+        for remark in remarks {
+            let journal = &self.queue.storage.journal;
+            self.extras().remarks.add(remark, journal);
         }
         let mut departures = Departures::from(removal);
         for lease in rejected {

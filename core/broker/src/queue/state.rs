@@ -12,6 +12,7 @@ use super::entry::{Entry, RETURNS, Removal};
 use super::expiry::Timing;
 use super::outbound::Forwarding;
 use super::paging::Paging;
+use super::remarks::Remarks;
 use super::settings::{Overflow, Settings};
 use super::storage::Part;
 use super::{Queue, QueueKind};
@@ -55,6 +56,7 @@ pub(super) struct Extras {
     pub(super) has_noted_deadlines: bool,
     /// How often each message has been returned, if at all.
     pub(super) returns: BTreeMap<u64, u32>,
+    pub(super) remarks: Remarks,
     /// Settled messages whose bodies must be read back before they can go where they belong.
     pub(super) recalls: BTreeMap<u64, Recall>,
     pub(super) window: Window,
@@ -162,9 +164,19 @@ impl Locked<'_> {
         }
         self.note_deadlines();
         self.page();
+        self.finish_drains(self.queue.spec.kind != QueueKind::Feed);
         if self.state.extras.is_some() {
             self.forget_earlier_ttls();
             self.set_timer();
+        }
+    }
+
+    #[inline]
+    pub(super) fn finish_drains(&mut self, is_all_in_sight: bool) {
+        if self.state.dispatch.has_drains() {
+            let available = self.state.backlog.ready().0;
+            let is_dry = is_all_in_sight && available == 0;
+            self.state.dispatch.finish_drains(available, is_dry, &mut self.wakeups);
         }
     }
 
@@ -302,6 +314,7 @@ impl LiveEntries<'_> {
                 self.expired.push(entry);
                 continue;
             }
+            self.extras.inspect(|it| it.remarks.apply(entry.seq, &mut entry.message));
             if self.settings.counts_returns {
                 let counted = self.extras.and_then(|it| it.returns.get(&entry.seq).copied());
                 let carried =

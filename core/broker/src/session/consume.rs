@@ -13,7 +13,7 @@ use super::inbox::Notice;
 use super::{ChannelId, DIRECT_REPLY_TO, Delivery, LinkId, Session, unique_name};
 use crate::access::Right;
 use crate::queue::{Consumer, DeleteIf, Queue, Taken};
-use crate::stream::{Feed, Selection};
+use crate::stream::{Feed, Filter};
 use crate::{Credit, ErrorKind, Outcome, QueueKind, Result, arguments};
 
 const PRIORITY: &str = "x-priority";
@@ -55,15 +55,14 @@ pub struct Fetched<'a> {
 impl Session {
     /// Starts a consumer, and returns its tag.
     pub async fn consume(&mut self, spec: ConsumerSpec<'_>) -> Result<Arc<str>> {
-        self.consume_selection(spec, None).await
+        self.consume_filtered(spec, Vec::new()).await
     }
 
-    /// Like [`Self::consume`]. If the queue is a stream, `selection` says what to read of it in
-    /// place of the arguments.
-    pub async fn consume_selection(
+    /// Like [`Self::consume`]. If the queue is a stream, each message must pass all `filters`.
+    pub async fn consume_filtered(
         &mut self,
         spec: ConsumerSpec<'_>,
-        selection: Option<Selection>,
+        filters: Vec<Filter>,
     ) -> Result<Arc<str>> {
         let ConsumerSpec { channel, settles_itself, .. } = spec;
         let tag: Arc<str> =
@@ -74,7 +73,7 @@ impl Session {
             name => self.readable_queue(name)?,
         };
         let feed =
-            queue.stream.as_ref().map(|it| Feed::open(&queue, it, &spec, selection)).transpose()?;
+            queue.stream.as_ref().map(|it| Feed::open(&queue, it, &spec, filters)).transpose()?;
         let (queue, priority) = match &feed {
             Some(feed) => (feed.queue.clone(), 0),
             None => consumer_priority(&queue, spec.arguments).map(|it| (queue, it))?,

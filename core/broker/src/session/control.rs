@@ -130,6 +130,13 @@ impl Session {
         Ok(QueueStatus::of(&queue))
     }
 
+    /// A queue as it was declared, whichever session it belongs to, and as it is now.
+    pub async fn describe_queue(&mut self, name: &str) -> Result<(QueueSpec, QueueStatus)> {
+        self.flush();
+        let queue = self.vhost.queue(name)?;
+        Ok((queue.spec.clone(), QueueStatus::of(&queue)))
+    }
+
     /// Deletes a queue if it exists, and returns how many messages waited in it.
     pub async fn delete_queue(
         &mut self,
@@ -189,6 +196,20 @@ impl Session {
     pub async fn bindings_of(&mut self, queue: &str) -> Result<Vec<BindingSpec>> {
         let bindings = self.readable_queue(queue)?.inbound.lock().to_vec();
         Ok(bindings.iter().map(|binding| binding.spec()).collect())
+    }
+
+    /// The bindings from one exchange to one destination, if both exist.
+    pub async fn bindings_between(&self, source: &str, to: &Destination) -> Vec<BindingSpec> {
+        let inbound = match to {
+            Destination::Queue(name) => {
+                self.vhost.find_queue(name).map(|it| it.inbound.lock().to_vec())
+            }
+            Destination::Exchange(name) => {
+                self.vhost.find_exchange(name).map(|it| it.inbound.lock().to_vec())
+            }
+        };
+        let specs = inbound.iter().flatten().map(|binding| binding.spec());
+        specs.filter(|spec| *spec.source == *source).collect()
     }
 
     fn check_binding(&mut self, mut spec: BindingSpec) -> Result<BindingSpec> {

@@ -15,7 +15,7 @@ use super::transaction::Transactions;
 use super::unsettled::Held;
 use super::{ChannelId, Session};
 use crate::drops::DropReason;
-use crate::queue::{ConsumerKey, Entry, Lease, Outcome, Queue, Settlement, Stored, memory_bytes};
+use crate::queue::{ConsumerKey, Entry, Lease, Outcome, Queue, Remark, Settlement, Stored, memory_bytes};
 use crate::{Broker, ErrorKind, Result};
 
 /// A session keeps the bodies of its unsettled messages for a quick requeue. Past the first limit
@@ -31,6 +31,13 @@ pub enum Event<'a> {
     /// A consumer has ended because its queue was deleted, or may no longer be read.
     #[allow(missing_docs)]
     Cancelled { channel: ChannelId, consumer_tag: Arc<str> },
+    /// A consumer of the channel has no credit left, as [`Session::recall_credit`] asked.
+    CreditRecalled {
+        /// The consumer's channel.
+        channel: ChannelId,
+        /// How many messages wait for it.
+        available: u64,
+    },
 }
 
 /// A message, as it is handed to a client.
@@ -110,6 +117,11 @@ impl Session {
                     self.unsubscribe(link);
                     return Some(cancelled);
                 }
+                &mut Notice::CreditRecalled { available } => {
+                    self.deliveries.notices.pop_front();
+                    let channel = self.deliveries.links[link.0 as usize].channel;
+                    return Some(Event::CreditRecalled { channel, available });
+                }
                 Notice::Cancelled => {
                     self.deliveries.notices.pop_front();
                     self.announce_consumer_deleted(link);
@@ -151,11 +163,12 @@ impl Session {
         }
     }
 
-    /// Lets a consumer with [`crate::Credit::Granted`] be sent `count` more messages.
-    pub fn grant_credit(&mut self, channel: ChannelId, consumer_tag: &str, count: u32) {
-        if let Some(&link) = self.deliveries.consumers.get(&(channel, consumer_tag.into())) {
-            let granted = &mut self.deliveries.staged_for(link).granted_credit;
-            *granted = granted.saturating_add(count);
+    /// Adds annotations to an unsettled delivery, which it keeps if it is requeued or rejected.
+    pub fn annotate(&mut self, channel: ChannelId, tag: u64, annotations: TableBuf) {
+        if let Some((link, lease)) = self.deliveries.channel(channel).unsettled.get(tag) {
+            let (link, remark) =
+                (*link, Remark { seq: lease.seq, stored: lease.stored, annotations });
+            self.deliveries.staged_for(link).remarks.push(remark);
         }
     }
 }
@@ -206,7 +219,7 @@ impl Deliveries {
         if !store.is_committed(latest) {
             let mut positions = self.notices.iter().filter_map(|(_, notice)| match notice {
                 Notice::Deliveries { visible_at, .. } => Some(*visible_at),
-                Notice::Cancelled | Notice::Revoked => None,
+                Notice::CreditRecalled { .. } | Notice::Cancelled | Notice::Revoked => None,
             });
             positions.find(|position| store.poll_committed(*position, waker).is_pending());
         }

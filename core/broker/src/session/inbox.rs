@@ -20,6 +20,8 @@ pub enum Eviction {
 pub(crate) enum Notice {
     /// They may be shown once `visible_at` is committed.
     Deliveries { entries: vec::IntoIter<Entry>, visible_at: Position },
+    /// The consumer has lost its credit, with this many messages waiting.
+    CreditRecalled { available: u64 },
     /// The queue was deleted. Nothing follows for this link.
     Cancelled,
     /// The user may no longer read the queue.

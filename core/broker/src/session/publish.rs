@@ -136,7 +136,7 @@ impl Session {
         self.must_wait_to_publish();
         let exchange = self.stage.as_ref().and_then(|stage| stage.exchange.as_ref());
         if exchange.is_none_or(|it| !same_bytes(it.spec.name.as_bytes(), message.exchange())) {
-            self.switch_exchange(message)?;
+            self.switch_exchange(message.envelope().exchange)?;
         }
         let Some(rule) = self.stage.as_ref().and_then(|it| it.topic_rule.as_ref()) else {
             return Ok(());
@@ -146,8 +146,12 @@ impl Session {
         keys.try_for_each(|key| rule.check(Right::Write, key))
     }
 
-    fn switch_exchange(&mut self, message: &Message) -> Result<()> {
-        let name = message.envelope().exchange;
+    /// Checks that an exchange exists, and that this session may publish to it.
+    pub fn check_may_publish_to(&mut self, exchange: &str) -> Result<()> {
+        self.switch_exchange(exchange)
+    }
+
+    fn switch_exchange(&mut self, name: &str) -> Result<()> {
         self.check_exchange(Right::Write, name)?;
         let exchange = self.vhost.exchange(name)?;
         if exchange.spec.internal {

@@ -50,7 +50,12 @@ impl Unsettled {
 
     #[inline]
     pub(super) fn contains(&self, tag: u64) -> bool {
-        self.find(tag).is_some_and(|at| self.slots[at].1.is_some())
+        self.get(tag).is_some()
+    }
+
+    #[inline]
+    pub(super) fn get(&self, tag: u64) -> Option<&(LinkId, Lease)> {
+        self.slots[self.find(tag)?].1.as_ref()
     }
 
     #[inline]

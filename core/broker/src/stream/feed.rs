@@ -9,7 +9,7 @@ use warren_message::{Message, wire};
 
 use super::record::{self, Origin};
 use super::unpack::unpack;
-use super::{Chunk, Ended, Entry, Reader, Selection, Start, Stream};
+use super::{Chunk, Ended, Entry, Filter, Reader, Selection, Start, Stream};
 use crate::queue::{Admission, DeleteIf, Queue, Remnants, Settings};
 use crate::{ConsumerSpec, Credit, ErrorKind, QueueKind, QueueSpec, Result};
 
@@ -56,12 +56,12 @@ impl Feeds {
 }
 
 impl Feed {
-    /// Without a `selection`, the consumer's arguments say what it wants.
+    /// The consumer's arguments say the rest of what it wants.
     pub(crate) fn open(
         source: &Queue,
         stream: &Arc<Stream>,
         consumer: &ConsumerSpec<'_>,
-        selection: Option<Selection>,
+        filters: Vec<Filter>,
     ) -> Result<Self> {
         let it = source.resource();
         if matches!(consumer.credit, Credit::Unlimited | Credit::Prefetch(0)) {
@@ -71,8 +71,8 @@ impl Feed {
             let text = format!("automatic acknowledgement not supported by stream {it}");
             return Err(ErrorKind::NotImplemented.because(text));
         }
-        let from_arguments = || Selection::read(it, consumer.arguments, stream.now_ms());
-        let mut selection = selection.map_or_else(from_arguments, Ok)?;
+        let mut selection =
+            Selection { filters, ..Selection::read(it, consumer.arguments, stream.now_ms())? };
         let reader = stream.log.read(selection.start, std::mem::take(&mut selection.selector));
         let from_offset = if let Start::Offset(offset) = selection.start { offset } else { 0 };
         let records =
@@ -99,6 +99,9 @@ impl Feed {
         let turn = self.take_turn(&mut messages, waker);
         if !messages.is_empty() {
             self.queue.enqueue(&mut messages, false, Admission::Checked);
+        }
+        if turn.is_pending() && !self.records.reader.is_loading() {
+            self.queue.run_dry();
         }
         if let Poll::Ready(outcome) = turn {
             outcome?;

@@ -10,9 +10,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
+use warren_amqp10::Amqp10;
 use warren_broker::{Broker, SystemClock};
 use warren_config::{Config, Environment, LogLevel};
-use warren_net::Plugin;
+use warren_net::{Plugin, SharedPort};
 use warren_plugin_host::Host;
 use warren_store::DataDir;
 use warren_store::disk::OsDisk;
@@ -81,8 +82,16 @@ async fn serve(
 }
 
 fn built_in_plugins() -> Vec<Plugin> {
+    let amqp = Plugin {
+        adapter: |broker| {
+            let owner = (warren_amqp091::PLUGINS[0].adapter)(broker);
+            Arc::new(SharedPort { is_guests: Amqp10::recognises, guest: Arc::new(Amqp10), owner })
+        },
+        ..warren_amqp091::PLUGINS[0]
+    };
     [
-        &warren_amqp091::PLUGINS[..],
+        &[amqp][..],
+        &warren_amqp10::PLUGINS,
         &warren_mqtt::PLUGINS,
         &warren_stomp::PLUGINS,
         &warren_stream::PLUGINS,

@@ -45,7 +45,8 @@ def test_with_no_config_it_takes_rabbitmqs_ports_and_opens_only_amqp(warren, iso
 
 def test_it_prints_where_each_protocol_listens(warren):
     listeners = warren.start().listeners
-    assert set(listeners) == {"amqp", "mqtt", "stomp", "http/web-stomp", "http/web-mqtt", "stream"}
+    web = {"http/web-amqp", "http/web-mqtt", "http/web-stomp"}
+    assert set(listeners) == {"amqp", "mqtt", "stomp", "stream", *web}
     assert all(host == "127.0.0.1" and port != 0 for host, port in listeners.values())
 
 

@@ -5,6 +5,7 @@
 //! the same for every protocol.
 
 pub mod amqp;
+pub mod amqp10;
 mod link;
 pub mod mqtt;
 pub mod stomp;
@@ -40,11 +41,13 @@ pub trait Decoder {
 pub struct Tally {
     pub deliveries: Verifier,
     pub confirms: u64,
+    /// How many messages it may send in all, if its protocol has credit.
+    pub credit: u64,
 }
 
 impl Tally {
     pub fn new(body_size: usize, lanes: usize) -> Self {
-        Self { deliveries: Verifier::new(body_size, lanes), confirms: 0 }
+        Self { deliveries: Verifier::new(body_size, lanes), confirms: 0, credit: 0 }
     }
 }
 

@@ -54,6 +54,8 @@ pub struct Flow {
     turn: usize,
     sent: u64,
     pacer: Option<Pacer>,
+    /// The peer whose credit limits what is sent.
+    creditor: Option<usize>,
 }
 
 struct Publisher {
@@ -79,6 +81,7 @@ impl Flow {
             turn: 0,
             sent: 0,
             pacer: None,
+            creditor: None,
         })
     }
 
@@ -98,6 +101,12 @@ impl Flow {
         let peer = self.peers.add(client, Tally::new(self.load.body_size, 0))?;
         self.publishers.push(Publisher { peer, script });
         Ok(())
+    }
+
+    /// Has the only publisher number its messages at these offsets, and keep within its credit.
+    pub fn number_and_await_credit(&mut self, numbers_at: &'static [usize]) {
+        let [publisher] = &mut self.publishers[..] else { panic!("credit is for one publisher") };
+        (publisher.script.numbers_at, self.creditor) = (numbers_at, Some(publisher.peer));
     }
 
     /// Adds a consumer, which is owed every message since the flow began.
@@ -187,8 +196,9 @@ impl Flow {
 
     /// Writes whole batches, a publisher at a time, until the room is used or a socket is full.
     fn publish(&mut self, mut room: u64, total: u64) -> Result<()> {
+        let total = self.creditor.map_or(total, |peer| total.min(self.peers.tally(peer).credit));
         while self.finish_batch()? {
-            let batch = (self.load.batch as u64).min(total - self.sent);
+            let batch = (self.load.batch as u64).min(total.saturating_sub(self.sent));
             if batch == 0 || batch > room {
                 break;
             }

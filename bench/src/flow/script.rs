@@ -14,6 +14,8 @@ pub struct Script {
     next_lane: usize,
     sequence: u64,
     unsent: Range<usize>,
+    /// Where each message repeats the low 32 bits of its sequence number.
+    pub numbers_at: &'static [usize],
 }
 
 /// Where one message lies in the ring.
@@ -55,7 +57,16 @@ impl Script {
         }
         assert!(slots.len().is_multiple_of(lanes.len()), "a slot must keep its lane on every lap");
         let next_lane = lanes.start;
-        Self { bytes, slots, next_slot: 0, lanes, next_lane, sequence: 0, unsent: 0..0 }
+        Self {
+            bytes,
+            slots,
+            next_slot: 0,
+            lanes,
+            next_lane,
+            sequence: 0,
+            unsent: 0..0,
+            numbers_at: &[],
+        }
     }
 
     /// Stamps the next `count` messages, or fewer at the end of a lap, and returns how many.
@@ -67,6 +78,9 @@ impl Script {
             let stamp = Stamp::new(self.next_lane, self.sequence);
             slot.stamp.fill(&mut self.bytes, stamp.word());
             slot.seal.fill(&mut self.bytes, stamp.seal());
+            for at in self.numbers_at.iter().map(|at| slot.span.start + at) {
+                self.bytes[at..at + 4].copy_from_slice(&(self.sequence as u32).to_be_bytes());
+            }
             self.next_lane += 1;
             if self.next_lane == self.lanes.end {
                 self.next_lane = self.lanes.start;

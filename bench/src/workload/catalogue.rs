@@ -1,7 +1,7 @@
 //! Every workload, with its target.
 
 use super::{
-    Row, Target, Workload, amqp, features, fleet, footprint, mqtt, routing, stomp, stream,
+    Row, Target, Workload, amqp, amqp10, features, fleet, footprint, mqtt, routing, stomp, stream,
 };
 use crate::measure::Figure;
 
@@ -114,6 +114,11 @@ pub const WORKLOADS: &[Workload] = &[
         name: "web-stomp",
         rows: &[times("STOMP, 16 B, over WebSocket", 100.0)],
         run: stomp::over_websocket,
+    },
+    Workload {
+        name: "amqp10",
+        rows: &[times("AMQP 1.0, 16 B, unsettled", 40.0)],
+        run: amqp10::unsettled,
     },
     Workload {
         name: "stream",

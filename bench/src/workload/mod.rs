@@ -1,6 +1,7 @@
 //! The workloads, and what they have in common.
 
 mod amqp;
+mod amqp10;
 mod catalogue;
 mod features;
 mod fleet;

@@ -53,8 +53,8 @@ pub use limits::ChannelPermit;
 pub use queue::{Credit, Outcome, QueueKind, QueueSpec};
 pub use residence::{KeptDelivery, Share};
 pub use session::{
-    ChannelId, Confirm, ConsumerSpec, DIRECT_REPLY_TO, Delivery, Event, Eviction, Fetched, Overdue,
-    QueueStatus, CreditRecall, Refusal, Routing, Session, Token, TransactionId, unique_name,
+    ChannelId, Confirm, ConsumerSpec, CreditRecall, DIRECT_REPLY_TO, Delivery, Event, Eviction,
+    Fetched, Overdue, QueueStatus, Refusal, Routing, Session, Token, TransactionId, unique_name,
 };
 
 /// The RabbitMQ release whose behaviour warren follows. Several clients switch features off unless

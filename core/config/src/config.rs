@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::environment::node_name;
 use crate::{
     Access, Alarms, Amqp, DefaultPolicy, MIB, Mqtt, NodeLimits, Queues, Stomp, Stream, Tls,
-    VhostDefault, WebMqtt, WebStomp,
+    VhostDefault, WebStomp, WebTunnel,
 };
 
 /// Every setting of a node. Its `Debug` output holds no password.
@@ -60,8 +60,10 @@ pub struct Config {
     pub amqp: Amqp,
     /// MQTT.
     pub mqtt: Mqtt,
+    /// AMQP 1.0 over WebSocket.
+    pub web_amqp: WebTunnel,
     /// MQTT over WebSocket.
-    pub web_mqtt: WebMqtt,
+    pub web_mqtt: WebTunnel,
     /// STOMP.
     pub stomp: Stomp,
     /// STOMP over WebSocket.
@@ -123,7 +125,8 @@ impl Default for Config {
             storage: Storage::default(),
             amqp: Amqp::default(),
             mqtt: Mqtt::default(),
-            web_mqtt: WebMqtt::default(),
+            web_amqp: WebTunnel::default(),
+            web_mqtt: WebTunnel::default(),
             stomp: Stomp::default(),
             web_stomp: WebStomp::default(),
             stream: Stream::default(),

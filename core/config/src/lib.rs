@@ -39,7 +39,7 @@ pub use keys::key_reference;
 pub use limits::{Limits, NodeLimits, VhostDefault};
 pub use listen::{Listen, ListenAddress, Listeners, TcpOptions};
 pub use policy::{ApplyTo, DefaultPolicy, Policy};
-pub use protocols::{Advertised, Amqp, Mqtt, Stomp, Stream, WebMqtt, WebStomp};
+pub use protocols::{Advertised, Amqp, Mqtt, Stomp, Stream, WebStomp, WebTunnel};
 pub use queues::{QueueType, Queues};
 pub use regex::compile_regex;
 pub use tls::{CertificateField, CrlCheck, KeyPassword, SanType, Tls};

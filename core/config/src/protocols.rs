@@ -17,6 +17,10 @@ pub struct Amqp {
     pub frame_max: u32,
     /// The most channels on one connection; 0 means no limit.
     pub channel_max: u16,
+    /// The most AMQP 1.0 sessions on one connection, from 1 to 65,536.
+    pub session_max: u32,
+    /// The most links in one of those sessions, at least 1.
+    pub link_max: u32,
 }
 
 /// MQTT settings.
@@ -56,9 +60,9 @@ pub struct Mqtt {
     pub sparkplug: bool,
 }
 
-/// Settings of MQTT over WebSocket.
+/// Settings of MQTT or AMQP 1.0 over WebSocket.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct WebMqtt {
+pub struct WebTunnel {
     /// Where and how to listen.
     pub listen: Listen,
     /// The HTTP path of the WebSocket.
@@ -155,6 +159,8 @@ impl Default for Amqp {
             heartbeat_seconds: 60,
             frame_max: 131_072,
             channel_max: 2047,
+            session_max: 64,
+            link_max: 256,
         }
     }
 }
@@ -182,7 +188,7 @@ impl Default for Mqtt {
     }
 }
 
-impl Default for WebMqtt {
+impl Default for WebTunnel {
     fn default() -> Self {
         Self { listen: Listen::default(), path: "/ws".into(), allow_origins: Vec::new() }
     }

@@ -30,8 +30,8 @@ impl Adapter for SharedPort {
         Box::pin(async move {
             let deadline = accepted.at + accepted.broker.config().handshake_timeout;
             if let Ok(Some(header)) = timeout_at(deadline, peek(&mut accepted)).await {
-                // A task of its own, so that the connection does not carry this one's memory.
-                tokio::spawn(if is_guests(&header) { guest } else { owner }.serve(accepted));
+                // The same task goes on, since it is the one that a shutdown wakes.
+                if is_guests(&header) { guest } else { owner }.serve(accepted).await;
             }
         })
     }

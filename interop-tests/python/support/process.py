@@ -20,6 +20,8 @@ stomp.listeners.tcp.1 = 127.0.0.1:0
 stream.listeners.tcp.1 = 127.0.0.1:0
 web_stomp.tcp.ip = 127.0.0.1
 web_stomp.tcp.port = 0
+web_amqp.tcp.ip = 127.0.0.1
+web_amqp.tcp.port = 0
 web_mqtt.tcp.ip = 127.0.0.1
 web_mqtt.tcp.port = 0
 """

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use warren_broker::{Clock, SystemClock};
 use warren_config::Mqtt;
+use warren_message::convert::mqtt_payload;
 use warren_message::mqtt::{Property, id};
 use warren_message::{Message, convert};
 use warren_net::Output;
@@ -60,7 +61,7 @@ impl Encoder {
             _ => self.convert_head(message, form, packet_id, Some(output.bytes())),
         };
         if fits {
-            output.put_body(message, 0..message.body().len());
+            output.put_body(message, mqtt_payload(message));
         }
         fits
     }
@@ -134,7 +135,7 @@ fn head<'a>(message: &Message, topic: &'a [u8], form: &Form, packet_id: u16) -> 
         retain,
         duplicate,
         properties: None,
-        payload_len: message.body().len(),
+        payload_len: mqtt_payload(message).len(),
     }
 }
 

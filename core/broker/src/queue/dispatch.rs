@@ -162,7 +162,7 @@ impl Dispatch {
     /// A drain goes on while messages wait that only the disk or the consumer's outbox holds up.
     #[cold]
     pub(super) fn finish_drains(&mut self, available: u64, is_dry: bool, wakeups: &mut Wakeups) {
-        let draining = self.consumers.iter().filter(|(_, it)| it.is_draining);
+        let draining = self.consumers.iter().filter(|(_, it)| it.is_draining && !it.is_gone);
         let draining: Vec<_> =
             draining.map(|(key, it)| (ConsumerKey(key as u32), it.credit)).collect();
         self.has_drains = false;
@@ -252,6 +252,7 @@ impl Dispatch {
     fn end_turn(&mut self, key: ConsumerKey) {
         if mem::take(&mut self.consumers[key.0 as usize].in_turn) {
             self.turns.retain(|other| *other != key);
+            self.sweep_turns();
         }
     }
 

@@ -15,7 +15,9 @@ use super::transaction::Transactions;
 use super::unsettled::Held;
 use super::{ChannelId, Session};
 use crate::drops::DropReason;
-use crate::queue::{ConsumerKey, Entry, Lease, Outcome, Queue, Remark, Settlement, Stored, memory_bytes};
+use crate::queue::{
+    ConsumerKey, Entry, Lease, Outcome, Queue, Remark, Settlement, Stored, memory_bytes,
+};
 use crate::{Broker, ErrorKind, Result};
 
 /// A session keeps the bodies of its unsettled messages for a quick requeue. Past the first limit

@@ -16,7 +16,7 @@ pub(super) const KEYS: &[Key] = &[
     together("web_stomp.tcp.ip web_stomp.tcp.port web_stomp.port web_stomp.tcp.listener", "15674",
         "WebSocket listener; the last key takes `IP:PORT` or `none`",
         |c, group| web_plain(c, group, 15674)),
-    key!("proxy_protocol mqtt.proxy_protocol stomp.proxy_protocol stream.proxy_protocol web_mqtt.proxy_protocol web_stomp.proxy_protocol", "false",
+    key!("proxy_protocol mqtt.proxy_protocol stomp.proxy_protocol stream.proxy_protocol web_amqp.proxy_protocol web_mqtt.proxy_protocol web_stomp.proxy_protocol", "false",
         "Whether each connection starts with a PROXY header",
         |c, s| section(c, s).proxy_protocol = s.boolean()?),
 
@@ -28,6 +28,7 @@ pub(super) const KEYS: &[Key] = &[
     together("web_stomp.ssl.**", "", "WebSocket listener with TLS: `ip`, `port` (15673) or `listener`, and TLS options",
         |c, group| web_secure(c, group, 15673)),
     together("web_mqtt.ssl.**", "", "The same for MQTT, on 15676", |c, group| web_secure(c, group, 15676)),
+    together("web_amqp.ssl.**", "", "The same for AMQP 1.0, on 15677", |c, group| web_secure(c, group, 15677)),
     together("ssl_cert_login_from ssl_cert_login_san_type ssl_cert_login_san_index", "distinguished_name",
         "Where a certificate [names its user](tls.md#login-by-certificate)",
         |c, group| tls::certificate_field(group).map(|field| c.access.certificate_user = field.unwrap_or(c.access.certificate_user))),
@@ -40,8 +41,10 @@ pub(super) const KEYS: &[Key] = &[
         |c, s| c.stomp.certificate_login = s.boolean()?),
     together("web_mqtt.tcp.ip web_mqtt.tcp.port web_mqtt.tcp.listener", "15675", "The same for MQTT",
         |c, group| web_plain(c, group, 15675)),
+    together("web_amqp.tcp.ip web_amqp.tcp.port web_amqp.tcp.listener", "15678", "The same for AMQP 1.0",
+        |c, group| web_plain(c, group, 15678)),
 
-    key!("tcp_listen_options.backlog mqtt.tcp_listen_options.backlog stomp.tcp_listen_options.backlog stream.tcp_listen_options.backlog web_mqtt.tcp.backlog web_stomp.tcp.backlog", "",
+    key!("tcp_listen_options.backlog mqtt.tcp_listen_options.backlog stomp.tcp_listen_options.backlog stream.tcp_listen_options.backlog web_amqp.tcp.backlog web_mqtt.tcp.backlog web_stomp.tcp.backlog", "",
         "Connections waiting to be accepted",
         |c, s| section(c, s).tcp.backlog = Some(s.integer(0..=i32::MAX as u32)?)),
     key!("tcp_listen_options.nodelay mqtt.tcp_listen_options.nodelay stomp.tcp_listen_options.nodelay stream.tcp_listen_options.nodelay", "true", "`TCP_NODELAY`",
@@ -58,6 +61,7 @@ pub(super) const KEYS: &[Key] = &[
 pub(super) fn section<'a>(config: &'a mut Config, setting: &Setting) -> &'a mut Listen {
     match setting.key.split('.').next() {
         Some("mqtt") => &mut config.mqtt.listen,
+        Some("web_amqp") => &mut config.web_amqp.listen,
         Some("web_mqtt") => &mut config.web_mqtt.listen,
         Some("stomp") => &mut config.stomp.listen,
         Some("stream") => &mut config.stream.listen,

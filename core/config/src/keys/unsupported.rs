@@ -11,7 +11,7 @@ pub(super) const REFUSED: &[Key] = &[
         "credential_validator.**"),
     refuse("warren does not form clusters", &["classic_config", "classic", "rabbit_peer_discovery_classic_config"],
         "cluster_formation.peer_discovery_backend cluster_formation.classic_config.nodes.*"),
-    refuse("warren does not enforce this limit", &["infinity"], "ranch_connection_max web_mqtt.max_connections"),
+    refuse("warren does not enforce this limit", &["infinity"], "ranch_connection_max web_amqp.max_connections web_mqtt.max_connections"),
     refuse("warren does not detect a reset", &["false"], "prevent_startup_if_node_was_reset"),
 ];
 
@@ -53,8 +53,7 @@ pub(super) const IGNORED: &[Key] = &[
     warn("warren does not have this feature", &["false"],
         "reverse_dns_lookups definitions.skip_if_unchanged definitions.hashing.algorithm default_users.**
          message_interceptors.** mqtt.message_interceptors.**
-         session_max_per_connection
-         link_max_per_session runtime_parameters.limits.* cluster_tags.* node_tags.* product.* motd_file"),
+         runtime_parameters.limits.* cluster_tags.* node_tags.* product.* motd_file"),
     warn("mqtt.max_session_expiry_interval_seconds has replaced it", &["infinity"], "mqtt.subscription_ttl"),
     warn("handshake_timeout covers this too", &[], "ssl_handshake_timeout mqtt.login_timeout"),
 ];

@@ -173,7 +173,7 @@ impl Session {
     fn check_may_add_consumer(&mut self, channel: ChannelId, tag: &Arc<str>) -> Result<()> {
         let count = self.deliveries.channel(channel).consumers.len() as u64;
         let text = match self.broker.config.limits.consumers_per_channel {
-            _ if self.deliveries.consumers.contains_key(&(channel, tag.clone())) => {
+            _ if self.deliveries.consumers.get(&(channel, tag.clone())).is_some() => {
                 format!("attempt to reuse consumer tag '{tag}'")
             }
             Some(limit) if limit <= count => {

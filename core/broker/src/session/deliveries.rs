@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use foldhash::HashMap;
 use slab::Slab;
 use warren_message::Message;
 use warren_message::table::{TableBuf, Value};
 use warren_store::{Position, Store};
 
 use super::channel::Channel;
+use super::small_map::SmallMap;
 use super::inbox::{Notice, Notices};
 use super::transaction::Transactions;
 use super::unsettled::Held;
@@ -79,7 +79,7 @@ pub(super) struct Link {
 pub(super) struct Deliveries {
     pub(super) notices: Notices,
     pub(super) links: Slab<Link>,
-    pub(super) consumers: HashMap<(ChannelId, Arc<str>), LinkId>,
+    pub(super) consumers: SmallMap<(ChannelId, Arc<str>), LinkId>,
     pub(super) channels: Vec<Channel>,
     pub(super) transactions: Option<Box<Transactions>>,
     /// What each link has to tell its queue at the next flush.

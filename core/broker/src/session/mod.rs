@@ -20,6 +20,7 @@ mod replies;
 mod residing;
 mod retaining;
 mod streams;
+mod small_map;
 mod timeouts;
 mod transaction;
 mod unsettled;
@@ -30,7 +31,6 @@ use std::task::{Poll, Waker};
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::access::{Account, Grant, Right};
@@ -57,6 +57,7 @@ pub use publish::{Refusal, Routing};
 pub use replies::DIRECT_REPLY_TO;
 pub(crate) use replies::is_reply_name;
 pub use timeouts::Overdue;
+use small_map::SmallMap;
 use timeouts::Watch;
 pub use transaction::TransactionId;
 
@@ -89,7 +90,7 @@ pub struct Session {
     confirms: Confirms,
     deliveries: Deliveries,
     feeds: Option<Box<Feeds>>,
-    exclusive_queues: HashMap<Arc<str>, Arc<Queue>>,
+    exclusive_queues: SmallMap<Arc<str>, Arc<Queue>>,
     claim: Option<Arc<str>>,
     ledger: Option<Box<Ledger>>,
     replays: Option<Arc<Replays>>,
@@ -128,7 +129,7 @@ impl Broker {
             confirms: Confirms::default(),
             deliveries: Deliveries::default(),
             feeds: None,
-            exclusive_queues: HashMap::default(),
+            exclusive_queues: SmallMap::default(),
             claim: None,
             ledger: None,
             replays: None,
@@ -240,7 +241,7 @@ impl Drop for Session {
         self.abort_all_transactions();
         self.release_channels(0..=ChannelId::MAX);
         self.stop_watching();
-        for queue in std::mem::take(&mut self.exclusive_queues).values() {
+        for queue in &std::mem::take(&mut self.exclusive_queues).into_values() {
             self.broker.discard_queue(queue, DeleteIf::default());
         }
         self.replays.take().inspect(Replays::orphan);

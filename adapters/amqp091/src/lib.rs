@@ -13,7 +13,7 @@ mod requests;
 
 use std::sync::Arc;
 
-use warren_net::{Accepted, Adapter, Endpoint, Plugin, Serving};
+use warren_net::{Accepted, Adapter, Endpoint, Plugin};
 
 /// The plugins of this crate.
 pub const PLUGINS: [Plugin; 1] = [Plugin {
@@ -33,7 +33,7 @@ pub const PLUGINS: [Plugin; 1] = [Plugin {
 struct Amqp091;
 
 impl Adapter for Amqp091 {
-    fn serve(&self, accepted: Accepted) -> Serving {
-        warren_net::drive(accepted, connection::Client::default())
+    fn serve(&self, accepted: Accepted) {
+        warren_net::drive(accepted, connection::Client::default());
     }
 }

@@ -24,7 +24,7 @@ mod unsettled;
 
 use std::sync::Arc;
 
-use warren_net::{Accepted, Adapter, Endpoint, Plugin, ProtocolHeader, Serving, WebSocketOptions};
+use warren_net::{Accepted, Adapter, Endpoint, Plugin, ProtocolHeader, WebSocketOptions};
 
 /// The plugins of this crate. Over TCP it has none: it shares the ports of AMQP 0-9-1.
 pub const PLUGINS: [Plugin; 1] = [Plugin {
@@ -58,7 +58,7 @@ impl Amqp10 {
 }
 
 impl Adapter for Amqp10 {
-    fn serve(&self, accepted: Accepted) -> Serving {
-        warren_net::drive(accepted, connection::Client::default())
+    fn serve(&self, accepted: Accepted) {
+        warren_net::drive(accepted, connection::Client::default());
     }
 }

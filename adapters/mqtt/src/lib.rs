@@ -17,7 +17,7 @@ mod subscriptions;
 use std::sync::Arc;
 
 use warren_config::Config;
-use warren_net::{Accepted, Adapter, Endpoint, Plugin, Serving, WebSocketOptions};
+use warren_net::{Accepted, Adapter, Endpoint, Plugin, WebSocketOptions};
 
 /// The plugins of this crate.
 pub const PLUGINS: [Plugin; 2] = [
@@ -52,8 +52,8 @@ pub const PLUGINS: [Plugin; 2] = [
 struct Mqtt;
 
 impl Adapter for Mqtt {
-    fn serve(&self, accepted: Accepted) -> Serving {
-        warren_net::drive(accepted, connection::Client::default())
+    fn serve(&self, accepted: Accepted) {
+        warren_net::drive(accepted, connection::Client::default());
     }
 }
 

@@ -21,7 +21,7 @@ mod transactions;
 use std::sync::Arc;
 
 use warren_config::Config;
-use warren_net::{Accepted, Adapter, Endpoint, Plugin, Serving, WebSocketOptions};
+use warren_net::{Accepted, Adapter, Endpoint, Plugin, WebSocketOptions};
 
 use connection::Client;
 use entrance::{Entrance, Seat};
@@ -59,17 +59,17 @@ pub const PLUGINS: [Plugin; 2] = [
 struct Stomp;
 
 impl Adapter for Stomp {
-    fn serve(&self, accepted: Accepted) -> Serving {
-        warren_net::drive(accepted, Client::new(Entrance::Tcp))
+    fn serve(&self, accepted: Accepted) {
+        warren_net::drive(accepted, Client::new(Entrance::Tcp));
     }
 }
 
 struct WebStomp(Arc<Seat>);
 
 impl Adapter for WebStomp {
-    fn serve(&self, mut accepted: Accepted) -> Serving {
+    fn serve(&self, mut accepted: Accepted) {
         let (authorization, seats) = (accepted.take_authorization(), Arc::downgrade(&self.0));
-        warren_net::drive(accepted, Client::new(Entrance::Web { authorization, seats }))
+        warren_net::drive(accepted, Client::new(Entrance::Web { authorization, seats }));
     }
 }
 

@@ -12,7 +12,7 @@ mod topology;
 
 use std::sync::Arc;
 
-use warren_net::{Accepted, Adapter, Endpoint, Plugin, Serving};
+use warren_net::{Accepted, Adapter, Endpoint, Plugin};
 
 /// The plugins of this crate.
 pub const PLUGINS: [Plugin; 1] = [Plugin {
@@ -32,7 +32,7 @@ pub const PLUGINS: [Plugin; 1] = [Plugin {
 struct Stream;
 
 impl Adapter for Stream {
-    fn serve(&self, accepted: Accepted) -> Serving {
-        warren_net::drive(accepted, connection::Client::default())
+    fn serve(&self, accepted: Accepted) {
+        warren_net::drive(accepted, connection::Client::default());
     }
 }

@@ -8,14 +8,14 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use tokio::io::ReadBuf;
-use tokio::time::{Sleep, sleep_until, timeout};
+use tokio::time::{Sleep, sleep, timeout};
 use warren_broker::{Chronicle, Event, Outcome};
 
 use crate::input::Input;
 use crate::shutdown::Member;
 use crate::timers::{Due, Timers};
 use crate::transport::{Arrival, Transport};
-use crate::{Accepted, CloseReason, Connection, Handover, Output, Protocol, Serving};
+use crate::{Accepted, CloseReason, Connection, Handover, Output, Protocol};
 
 /// Deliveries wait in the inbox while this much is unsent.
 const DELIVERY_BYTES: usize = 256 << 10;
@@ -33,8 +33,8 @@ const LINGER: Duration = Duration::from_secs(2);
 /// A closing connection that sends more than this is cut off.
 const LINGER_BYTES: usize = 32 << 20;
 
-/// Serves a connection with `protocol` until either side ends it.
-pub fn drive<P: Protocol>(accepted: Accepted, protocol: P) -> Serving {
+/// Starts the task that serves a connection with `protocol` until either side ends it.
+pub fn drive<P: Protocol>(accepted: Accepted, protocol: P) {
     let Accepted { broker, transport, peer, at, member, input } = accepted;
     let timers = Timers::new(at, P::login_limit(broker.config()));
     let output = Output::new(transport.is_framed());
@@ -53,13 +53,17 @@ pub fn drive<P: Protocol>(accepted: Accepted, protocol: P) -> Serving {
     let mut driver =
         Driver { protocol, connection, transport, input, member, reply_bytes: 0, flags };
     // The cold futures are boxed, so that an idle connection does not pay for their size.
-    Box::pin(async move {
-        let mut timer = pin!(sleep_until(at));
-        while let Some(request) = poll_fn(|context| driver.poll(context, timer.as_mut())).await {
-            Box::pin(driver.handle(request)).await;
+    tokio::spawn(async move {
+        let mut timer = pin!(sleep(Duration::MAX));
+        loop {
+            let handling = match poll_fn(|context| driver.poll(context, timer.as_mut())).await {
+                Some(request) => Box::pin(driver.handle(request)),
+                None => break,
+            };
+            handling.await;
         }
         Box::pin(driver.finish()).await;
-    })
+    });
 }
 
 struct Driver<P> {

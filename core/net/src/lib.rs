@@ -24,7 +24,6 @@ mod tls;
 mod transport;
 mod websocket;
 
-use std::pin::Pin;
 use std::sync::Arc;
 
 use warren_broker::Broker;
@@ -43,13 +42,10 @@ pub use timers::Heartbeat;
 pub use tls::{ClientCertificate, TlsAcceptor, TlsError};
 pub use websocket::WebSocketOptions;
 
-/// One connection's task.
-pub type Serving = Pin<Box<dyn Future<Output = ()> + Send>>;
-
 /// A protocol in front of the broker.
 pub trait Adapter: Send + Sync + 'static {
-    /// Serves one connection until it ends.
-    fn serve(&self, accepted: Accepted) -> Serving;
+    /// Starts the task that serves one connection.
+    fn serve(&self, accepted: Accepted);
 }
 
 /// An adapter as the plugin host knows it.

@@ -147,6 +147,6 @@ impl Entrance {
     fn serve(&self, transport: Transport, peer: Peer, at: Instant) {
         let (broker, member) = (self.broker.clone(), self.shutdown.join());
         let input = Input::default();
-        tokio::spawn(self.adapter.serve(Accepted { broker, transport, peer, at, member, input }));
+        self.adapter.serve(Accepted { broker, transport, peer, at, member, input });
     }
 }

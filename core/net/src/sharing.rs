@@ -8,7 +8,7 @@ use tokio::io::ReadBuf;
 use tokio::time::timeout_at;
 
 use crate::transport::Arrival;
-use crate::{Accepted, Adapter, Serving};
+use crate::{Accepted, Adapter};
 
 /// The first bytes of a connection.
 pub type ProtocolHeader = [u8; 8];
@@ -25,15 +25,15 @@ pub struct SharedPort {
 }
 
 impl Adapter for SharedPort {
-    fn serve(&self, mut accepted: Accepted) -> Serving {
+    fn serve(&self, mut accepted: Accepted) {
         let Self { is_guests, guest, owner } = self.clone();
-        Box::pin(async move {
+        tokio::spawn(async move {
             let deadline = accepted.at + accepted.broker.config().handshake_timeout;
             if let Ok(Some(header)) = timeout_at(deadline, peek(&mut accepted)).await {
-                // The same task goes on, since it is the one that a shutdown wakes.
-                if is_guests(&header) { guest } else { owner }.serve(accepted).await;
+                accepted.member.move_to_another_task();
+                if is_guests(&header) { guest } else { owner }.serve(accepted);
             }
-        })
+        });
     }
 }
 

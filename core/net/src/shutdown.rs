@@ -45,7 +45,11 @@ pub(crate) struct Member {
 }
 
 impl Member {
-    /// Ready once the shutdown has begun. Only one task ever polls a member.
+    pub(crate) fn move_to_another_task(&mut self) {
+        self.has_waker = false;
+    }
+
+    /// Ready once the shutdown has begun. Only one task at a time polls a member.
     #[inline]
     pub(crate) fn poll_shutdown(&mut self, waker: &Waker) -> Poll<()> {
         if !std::mem::replace(&mut self.has_waker, true) {

@@ -9,8 +9,8 @@ use warren_message::table::{TableBuf, Value};
 use warren_store::{Position, Store};
 
 use super::channel::Channel;
-use super::small_map::SmallMap;
 use super::inbox::{Notice, Notices};
+use super::small_map::SmallMap;
 use super::transaction::Transactions;
 use super::unsettled::Held;
 use super::{ChannelId, Session};

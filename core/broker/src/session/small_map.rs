@@ -30,12 +30,17 @@ impl<K: Hash + Eq, V> SmallMap<K, V> {
                 all.insert(key, value);
                 Self::Many(all)
             }
-            Self::One(first, old) if first != key => Self::Many(Box::new(HashMap::from_iter([(first, old), (key, value)]))),
+            Self::One(first, old) if first != key => {
+                Self::Many(Box::new(HashMap::from_iter([(first, old), (key, value)])))
+            }
             Self::One(..) | Self::Empty => Self::One(key, value),
         };
     }
 
-    pub(super) fn remove<Q: Hash + Eq + ?Sized>(&mut self, key: &Q) where K: Borrow<Q> {
+    pub(super) fn remove<Q: Hash + Eq + ?Sized>(&mut self, key: &Q)
+    where
+        K: Borrow<Q>,
+    {
         match self {
             Self::One(only, _) if K::borrow(only) == key => *self = Self::Empty,
             Self::Many(all) => drop(all.remove(key)),

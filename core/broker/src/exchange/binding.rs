@@ -120,6 +120,15 @@ impl BindingSet {
         matches!(self, Self::Empty)
     }
 
+    #[inline]
+    pub(crate) fn any(&self) -> Option<&Arc<Binding>> {
+        match self {
+            Self::Empty => None,
+            Self::One(only) => Some(only),
+            Self::Many(all) => all.iter().next(),
+        }
+    }
+
     pub(crate) fn contains(&self, binding: &Binding) -> bool {
         match self {
             Self::Empty => false,

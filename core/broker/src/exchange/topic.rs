@@ -36,7 +36,7 @@ impl Router for Topic {
         if KEYS.has_wildcard(&binding.key) {
             self.key_patterns.insert(&binding.key, binding);
         } else {
-            self.literals.insert(&binding.key, binding);
+            self.literals.insert(binding);
         }
         if let Some(levels) = level_pattern(binding) {
             self.level_patterns.insert(levels, binding);
@@ -48,7 +48,7 @@ impl Router for Topic {
         if KEYS.has_wildcard(&binding.key) {
             self.key_patterns.remove(&binding.key, binding);
         } else {
-            self.literals.remove(&binding.key, binding);
+            self.literals.remove(binding);
         }
         if let Some(levels) = level_pattern(binding) {
             self.level_patterns.remove(levels, binding);

@@ -39,7 +39,7 @@ struct State {
     waker: Option<Waker>,
     signals: Signals,
     /// Sessions that wait for this one to end.
-    successors: Vec<Waker>,
+    successors: Box<[Waker]>,
 }
 
 /// What an inbox holds besides its notices.
@@ -99,7 +99,7 @@ impl Inbox {
         let mut state = self.0.lock();
         state.signals.eviction = Some(eviction);
         if !state.successors.iter().any(|known| known.will_wake(successor)) {
-            state.successors.push(successor.clone());
+            state.successors = state.successors.iter().chain([successor]).cloned().collect();
         }
         state.waker.take().into_iter().for_each(Waker::wake);
     }

@@ -245,7 +245,7 @@ impl Client {
     ) -> Result<Pause, Fault> {
         match packet.session_expiry_seconds.map(|it| capped_expiry(it, context.settings)) {
             Some(seconds) if self.subscriptions.lasts => {
-                context.session.change_expiry(seconds.map(millis))
+                context.session.change_expiry(seconds.map(millis))?
             }
             None | Some(Some(0)) => {}
             Some(_) => {

@@ -54,7 +54,8 @@ pub use queue::{Credit, Outcome, QueueKind, QueueSpec};
 pub use residence::{KeptDelivery, Share};
 pub use session::{
     ChannelId, Confirm, ConsumerSpec, CreditRecall, DIRECT_REPLY_TO, Delivery, Event, Eviction,
-    Fetched, Overdue, QueueStatus, Refusal, Routing, Session, Token, TransactionId, unique_name,
+    Fetched, Overdue, QueueStatus, Refusal, Routing, Session, Takeover, Token, TransactionId,
+    unique_name,
 };
 
 /// The RabbitMQ release whose behaviour warren follows. Several clients switch features off unless

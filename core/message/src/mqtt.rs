@@ -153,9 +153,25 @@ pub fn user_properties(list: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     })
 }
 
-/// Whether a string may hold these bytes: UTF-8 without NUL, and at most 65,535 of them.
+/// Whether a string may hold these bytes: at most 65,535 of UTF-8, with nothing unprintable.
 pub fn is_text(bytes: &[u8]) -> bool {
-    bytes.len() <= u16::MAX.into() && !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
+    bytes.len() <= u16::MAX.into()
+        && (bytes.iter().fold(true, |all, byte| all & is_printable_ascii(byte))
+            || str::from_utf8(bytes).is_ok_and(|text| !text.contains(is_unprintable)))
+}
+
+/// Whether it is a control character or a non-character. A client may hang up on either, and
+/// libmosquitto does.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{FDD0}'..='\u{FDEF}')
+        || u32::from(character) & 0xFFFE == 0xFFFE
+}
+
+/// Whether a string may hold this byte, whatever is around it.
+#[inline]
+pub fn is_printable_ascii(byte: &u8) -> bool {
+    matches!(byte, b' '..=b'~')
 }
 
 /// Reads bytes behind a length of two bytes.

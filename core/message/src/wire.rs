@@ -10,7 +10,7 @@ pub enum Malformed {
     #[error("bytes follow the last field")]
     TrailingBytes,
     /// A name is not text.
-    #[error("a name is not valid UTF-8")]
+    #[error("a string is not UTF-8, or holds a character that it may not")]
     NotUtf8,
     /// A field table holds a type that AMQP does not define.
     #[error("a table has a field of the unknown type {0:#04x}")]

@@ -51,7 +51,7 @@ pub(crate) enum Violation {
     Flags(u8),
     #[error("a string holds a NUL character")]
     Nul,
-    #[error("a topic is empty or holds a wildcard")]
+    #[error("a topic is empty, or holds a wildcard or an unprintable character")]
     Topic,
     #[error("a packet id is zero")]
     PacketIdZero,

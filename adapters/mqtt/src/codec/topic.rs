@@ -1,5 +1,7 @@
 //! What a topic and a topic filter may hold.
 
+use warren_message::mqtt::{is_printable_ascii, is_unprintable};
+
 use super::{Violation, fields};
 
 /// Stands for a byte that a topic cannot hold.
@@ -10,8 +12,11 @@ pub(crate) const REPLACEMENT: u8 = b'?';
 pub(super) fn check(topic: &[u8]) -> Result<&[u8], Violation> {
     let is_wildcard = |byte: &u8| matches!(byte, b'+' | b'#');
     // Most topics are settled by this one pass, which has no branch.
-    let is_plain = topic.iter().fold(true, |all, byte| all & is_ascii(byte) & !is_wildcard(byte));
-    if !is_plain && fields::as_text(topic)?.contains(['+', '#']) {
+    let is_plain =
+        topic.iter().fold(true, |all, byte| all & is_printable_ascii(byte) & !is_wildcard(byte));
+    if !is_plain
+        && fields::as_text(topic)?.contains(|it| matches!(it, '+' | '#') || is_unprintable(it))
+    {
         return Err(Violation::Topic);
     }
     Ok(topic)
@@ -26,21 +31,22 @@ pub(crate) fn is_valid_filter(filter: &str) -> bool {
         && levels.all(is_valid)
 }
 
-/// Replaces NUL and what is not UTF-8. A routing key may hold either, and a client that is sent
-/// one must hang up.
+/// Replaces each byte of what is unprintable or not UTF-8. A routing key may hold either, and a
+/// client that is sent one hangs up.
 #[inline]
-pub(crate) fn make_text(mut topic: &mut [u8]) {
-    if topic.iter().fold(true, |all, byte| all & is_ascii(byte)) {
+pub(crate) fn make_text(topic: &mut [u8]) {
+    if topic.iter().fold(true, |all, byte| all & is_printable_ascii(byte)) {
         return;
     }
-    topic.iter_mut().filter(|byte| **byte == 0).for_each(|byte| *byte = REPLACEMENT);
-    while let Err(error) = str::from_utf8(topic) {
-        topic = &mut topic[error.valid_up_to()..];
-        topic[0] = REPLACEMENT;
+    let mut at = 0;
+    while at < topic.len() {
+        let ahead = &topic[at..topic.len().min(at + char::MAX.len_utf8())];
+        match ahead.utf8_chunks().next().and_then(|it| it.valid().chars().next()) {
+            Some(character) if !is_unprintable(character) => at += character.len_utf8(),
+            _ => {
+                topic[at] = REPLACEMENT;
+                at += 1;
+            }
+        }
     }
-}
-
-#[inline]
-fn is_ascii(byte: &u8) -> bool {
-    matches!(byte, 1..0x80)
 }

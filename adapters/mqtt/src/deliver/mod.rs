@@ -42,6 +42,8 @@ enum Awaited {
 /// What could not be written at once. The consumers' prefetch bounds it.
 #[derive(Default)]
 struct Backlog {
+    /// These are from an earlier connection. They have their numbers, and wait for room in the window.
+    repeats: VecDeque<(u16, Message, Form)>,
     /// These wait for their numbers to be stored.
     storing: VecDeque<(u16, Message, Form)>,
     /// These wait for those, or for room in the window.
@@ -68,19 +70,16 @@ impl Outbox {
         session: &mut Session,
         output: &mut Output,
     ) {
-        let mut in_flight = Vec::new();
+        let (mut in_flight, mut repeats) = (Vec::new(), VecDeque::new());
         for KeptDelivery { number, consumer_tag, message } in session.kept_deliveries() {
             let Some(message) = message else {
                 self.put_release(number, Reason::SUCCESS, output);
                 in_flight.push((usize::from(number) - 1, Awaited::Completion));
                 continue;
             };
-            if self.encoder.put(
-                &message,
-                &subscriptions.form_of_repeat(&consumer_tag, &message),
-                number,
-                output,
-            ) {
+            let form = subscriptions.form_of_repeat(&consumer_tag, &message);
+            if self.encoder.fits(&message, &form) {
+                repeats.push_back((number, message, form));
                 in_flight.push((usize::from(number) - 1, Awaited::Receipt));
             } else {
                 session.forget_delivery(number);
@@ -88,6 +87,10 @@ impl Outbox {
             }
         }
         self.in_flight = in_flight.into_iter().collect();
+        self.repeat(&mut repeats, output);
+        if !repeats.is_empty() {
+            self.backlog.get_or_insert_default().repeats = repeats;
+        }
     }
 
     #[inline]
@@ -122,6 +125,7 @@ impl Outbox {
         let Some(mut backlog) = self.backlog.take() else { return Ok(false) };
         let storing_before = backlog.storing.len();
         session.count_too_large(std::mem::take(&mut backlog.too_large));
+        self.repeat(&mut backlog.repeats, output);
         while let Some(Held { delivery, consumer_tag, message, form }) =
             backlog.held.pop_front_if(|it| {
                 self.has_room_for(&it.form)
@@ -144,7 +148,8 @@ impl Outbox {
             session.settle(delivery.0, delivery.1, false, outcome)?;
         }
         let awaits_confirm = backlog.storing.len() > storing_before;
-        self.backlog = Some(backlog).filter(|it| !it.held.is_empty() || !it.storing.is_empty());
+        self.backlog = Some(backlog)
+            .filter(|it| !it.repeats.is_empty() || !it.held.is_empty() || !it.storing.is_empty());
         Ok(awaits_confirm)
     }
 
@@ -166,6 +171,12 @@ impl Outbox {
     ) -> Result<()> {
         let Ack { kind, packet_id, reason } = ack;
         let key = usize::from(packet_id) - 1;
+        if kind == AckKind::PubRec
+            && let Some(backlog) = &mut self.backlog
+        {
+            // The client may have it from the earlier connection.
+            backlog.repeats.retain(|(number, ..)| *number != packet_id);
+        }
         match (kind, self.in_flight.get(key).copied()) {
             (AckKind::PubAck, Some(Awaited::Ack(channel, tag))) => {
                 let outcome =
@@ -202,6 +213,14 @@ impl Outbox {
             self.in_flight = Slab::new();
         }
         Ok(())
+    }
+
+    /// Writes as many as the window has room for. Those that are left keep it shut to new ones.
+    fn repeat(&mut self, repeats: &mut VecDeque<(u16, Message, Form)>, output: &mut Output) {
+        let room = usize::from(self.window).saturating_sub(self.in_flight.len() - repeats.len());
+        for (number, message, form) in repeats.drain(..room.min(repeats.len())) {
+            self.encoder.put(&message, &form, number, output);
+        }
     }
 
     /// `None` if it is too large for the client.

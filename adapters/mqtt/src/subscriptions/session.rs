@@ -1,11 +1,11 @@
 //! Taking a client id over, and discarding or resuming what its last holder left.
 
-use warren_broker::{Result, Session, Share};
+use warren_broker::{Result, Session, Share, Takeover};
 use warren_config::Mqtt;
 use warren_message::table::TableBuf;
 
 use super::groups::Group;
-use super::{Source, Subscriptions, exists};
+use super::{Source, Subscriptions, exists, names};
 
 impl Subscriptions {
     /// Tells whether a session was resumed. The new one ends `expiry_ms` after the connection.
@@ -16,14 +16,16 @@ impl Subscriptions {
         session: &mut Session,
         settings: &Mqtt,
     ) -> Result<bool> {
-        session.claim(client_id).await;
+        let own_queues = &Source::OWN.map(|it| names::own_queue(client_id, it.qos() as u8));
+        session
+            .take_over(Takeover { name: client_id, own_queues, resumes: !clean_start, expiry_ms })
+            .await?;
         self.lasts = expiry_ms != Some(0);
         let residence = session.find_residence().await;
         let shares = residence.as_deref().unwrap_or_default();
         // Looking needs no permission, so a client that only publishes needs none on queues.
         let (mut own, mut groups) = (Vec::new(), Vec::new());
-        for source in Source::OWN {
-            let queue = source.queue(session);
+        for (source, queue) in Source::OWN.into_iter().zip(own_queues.clone()) {
             if exists(&queue, session).await? {
                 own.push((source, queue));
             }

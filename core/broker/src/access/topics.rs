@@ -33,6 +33,10 @@ impl TopicRule {
         let variables =
             [("{username}", &*spec.user), ("{vhost}", &spec.vhost), (CLIENT_ID, client_id)];
         let compile = |source: &str| {
+            // In a binding's key these would be wildcards, and reach the topics of other clients.
+            if source.contains(CLIENT_ID) && client_id.contains(['*', '#']) {
+                return Ok(Pattern::Nothing);
+            }
             let expanded = expand(source, &variables);
             Pattern::compile(if expanded.is_empty() { "^$" } else { &expanded })
         };

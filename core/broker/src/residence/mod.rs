@@ -122,6 +122,10 @@ impl Residence {
         self.set_timer(services, state, state.next_due_ms());
     }
 
+    pub(crate) fn expiry_ms(&self) -> Option<u64> {
+        self.state.lock().expiry_ms
+    }
+
     pub(crate) fn change_expiry(&self, expiry_ms: Option<u64>) {
         let state = &mut *self.state.lock();
         state.expiry_ms = expiry_ms;

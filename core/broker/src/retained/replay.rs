@@ -1,5 +1,6 @@
 //! Feeds a new subscriber's queue the retained messages that it matches, a slice at a time and only
-//! as fast as it consumes them, so that a million cost no more memory than a thousand.
+//! as fast as it consumes them, so that a million cost no more memory than a thousand. The first
+//! slice does not wait, so that no message published after the subscription can overtake it.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -47,6 +48,7 @@ struct Replay {
     below_seq: u64,
     next_topic: Option<Vec<u8>>,
     wanted: VecDeque<Range<u64>>,
+    has_begun: bool,
     /// The next read waits for this, which keeps an orphan from outrunning the log.
     logged_at: Position,
 }
@@ -56,15 +58,17 @@ impl Replays {
         Self { retained, inbox, progress: Mutex::default() }
     }
 
+    /// It goes ahead of the others, so no read may be under way.
     pub(crate) fn add(&self, queue: Arc<Queue>, filter: &[u8], annotations: TableBuf) {
         let below_seq = self.retained.state.lock().next_seq;
-        self.progress.lock().waiting.push_back(Replay {
+        self.progress.lock().waiting.push_front(Replay {
             queue,
             filter: filter.into(),
             annotations,
             below_seq,
             next_topic: Some(Vec::new()),
             wanted: VecDeque::new(),
+            has_begun: false,
             logged_at: self.retained.log(),
         });
     }
@@ -90,7 +94,8 @@ impl Replays {
                 replay.search(&self.retained);
             }
             if !replay.wanted.is_empty() {
-                *is_reading = *is_orphaned || replay.has_run_dry();
+                *is_reading = !replay.has_begun || *is_orphaned || replay.has_run_dry();
+                replay.has_begun = true;
                 if *is_reading {
                     let wanted = replay.wanted.iter().take(RANGES_PER_LOAD).cloned().collect();
                     let (request, this) =

@@ -21,6 +21,7 @@ mod residing;
 mod retaining;
 mod small_map;
 mod streams;
+mod takeover;
 mod timeouts;
 mod transaction;
 mod unsettled;
@@ -57,6 +58,7 @@ pub use publish::{Refusal, Routing};
 pub use replies::DIRECT_REPLY_TO;
 pub(crate) use replies::is_reply_name;
 use small_map::SmallMap;
+pub use takeover::Takeover;
 pub use timeouts::Overdue;
 use timeouts::Watch;
 pub use transaction::TransactionId;
@@ -176,7 +178,7 @@ impl Session {
 
     /// Makes this the only session of the vhost that goes by `name`. One that holds the name is
     /// evicted, and has let go of its queues by the time this returns. A session claims once.
-    pub async fn claim(&mut self, name: &str) {
+    async fn claim(&mut self, name: &str) {
         debug_assert!(self.claim.is_none());
         let name = Arc::<str>::from(name);
         std::future::poll_fn(|context| {

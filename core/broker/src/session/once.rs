@@ -26,11 +26,23 @@ impl Session {
         self.ledger().received.len()
     }
 
-    /// Like [`Self::publish`], and remembers `number` if the message is taken.
+    /// Like [`Self::publish`], and remembers `number` if the message is taken. All of its queues
+    /// take it or none does, since the client repeats a publish that was refused.
     pub fn publish_once(&mut self, message: Message, number: u16, token: Token) -> Result<Routing> {
+        let goes_alone = self.may_be_refused_in_part(&message)?;
+        if goes_alone {
+            self.flush();
+        }
         let routing = self.publish(message, Some(token))?;
         self.ledger().stage(number, token);
         self.has_records = true;
+        if goes_alone {
+            if let Some(stage) = self.stage.as_mut().filter(|it| it.would_be_refused(true)) {
+                stage.withdraw();
+                stage.confirms.iter_mut().for_each(|confirm| confirm.accepted = false);
+            }
+            self.deliver_stage(Admission::Checked);
+        }
         Ok(routing)
     }
 
@@ -75,11 +87,15 @@ impl Session {
 
     /// Delivers a batch in one atomic change with the retained messages and numbers that go with it.
     #[cold]
-    pub(super) fn deliver_with_records(&mut self, stage: &mut Stage) -> Position {
+    pub(super) fn deliver_with_records(
+        &mut self,
+        stage: &mut Stage,
+        admission: Admission,
+    ) -> Position {
         let services = &self.broker.services;
         let is_noted = self.ledger.as_ref().is_some_and(|it| it.journal.is_kept());
         let _whole = is_noted.then(|| services.store.atomically());
-        let mut position = stage.deliver(services, Admission::Publish);
+        let mut position = stage.deliver(services, admission);
         if let Some(retained) =
             self.vhost.retained.get().filter(|_| std::mem::take(&mut stage.has_retained))
         {
@@ -90,6 +106,12 @@ impl Session {
             position = position.max(ledger.logged_at);
         }
         position
+    }
+
+    fn may_be_refused_in_part(&mut self, message: &Message) -> Result<bool> {
+        self.check_publish(message)?;
+        let queues = self.stage.as_mut().and_then(|stage| stage.plan(&self.vhost, message));
+        Ok(queues.is_none_or(|all| all.len() > 1 && all.iter().any(|it| it.screens_publishes())))
     }
 
     fn confirm_with_ledger(&mut self, token: Token) {

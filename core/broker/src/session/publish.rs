@@ -115,10 +115,15 @@ impl Session {
 
     #[inline]
     pub(super) fn flush_publishes(&mut self) {
+        self.deliver_stage(Admission::Publish);
+    }
+
+    #[inline]
+    pub(super) fn deliver_stage(&mut self, admission: Admission) {
         let Some(mut stage) = self.stage.take() else { return };
         let position = match std::mem::take(&mut self.has_records) {
-            true => self.deliver_with_records(&mut stage),
-            false => stage.deliver(&self.broker.services, Admission::Publish),
+            true => self.deliver_with_records(&mut stage, admission),
+            false => stage.deliver(&self.broker.services, admission),
         };
         self.confirms.logged_at = self.confirms.logged_at.max(position);
         stage.confirms.drain(..).for_each(|confirm| self.confirms.push(position, confirm));

@@ -43,8 +43,9 @@ impl Session {
     }
 
     /// Changes what [`Self::reside`] was told.
-    pub fn change_expiry(&mut self, expiry_ms: Option<u64>) {
-        self.residence().inspect(|it| it.change_expiry(expiry_ms));
+    pub fn change_expiry(&mut self, expiry_ms: Option<u64>) -> Result<()> {
+        let Some(residence) = self.residence() else { return Ok(()) };
+        self.check_expiry(&residence, expiry_ms).map(|()| residence.change_expiry(expiry_ms))
     }
 
     /// Takes a share in a queue, which need not exist yet, or changes its terms. Without a residence,

@@ -28,7 +28,7 @@ impl Session {
     }
 
     /// Has a queue that this session consumes from fed with the retained messages that match
-    /// `filter`, each with these annotations. The first are there when this returns, if it was empty.
+    /// `filter`, each with these annotations. The first slice is there when this returns.
     pub async fn replay_retained(
         &mut self,
         queue: &str,
@@ -37,15 +37,14 @@ impl Session {
     ) -> Result<()> {
         let Some(retained) = self.vhost.retained.get().cloned() else { return Ok(()) };
         let queue = self.readable_queue(queue)?;
-        let replays = self.replays.take();
-        let replays =
-            replays.unwrap_or_else(|| Arc::new(Replays::new(retained, self.inbox.clone())));
+        let new = || Arc::new(Replays::new(retained, self.inbox.clone()));
+        let replays = self.replays.get_or_insert_with(new).clone();
+        let read = || poll_fn(|context| replays.poll_read(context.waker()));
         replays.stop(filter);
+        read().await;
         replays.add(queue, filter, annotations.into());
-        if replays.advance() {
-            self.replays = Some(replays.clone());
-            poll_fn(|context| replays.poll_read(context.waker())).await;
-        }
+        replays.advance();
+        read().await;
         Ok(())
     }
 

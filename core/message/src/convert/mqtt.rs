@@ -45,7 +45,8 @@ fn convert_to_amqp091(message: &Message) -> Vec<u8> {
     let list = message.metadata();
     let is_short = |bytes: &[u8]| bytes.len() <= u8::MAX.into();
     let correlation = mqtt::find_bytes(list, id::CORRELATION_DATA);
-    let correlation_id = correlation.filter(|it| is_short(it) && is_text(it));
+    let correlation_id =
+        correlation.filter(|it| is_short(it) && !it.contains(&0) && str::from_utf8(it).is_ok());
     let mut reply_key = Vec::new();
     let mut fields = Vec::new();
     if let Some(topic) = mqtt::find_bytes(list, id::RESPONSE_TOPIC) {
@@ -82,7 +83,7 @@ fn from_amqp091(encoded: &[u8]) -> Vec<u8> {
     from_properties(&Properties::parse(encoded).unwrap_or_default())
 }
 
-/// A client must hang up on a string that is not text, so such a property is left out.
+/// A client may hang up on a string that is not text, so such a property is left out.
 pub(super) fn from_properties(properties: &Properties<'_>) -> Vec<u8> {
     let headers = properties.headers.unwrap_or_default();
     let bytes_of = |name| match headers.get(name)? {

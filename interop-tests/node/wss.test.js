@@ -74,4 +74,17 @@ describe("wss in Chromium", ownProcess, () => {
     const url = `wss://${broker.listeners["https/web-stomp"]}/ws`;
     assert.equal(await page.evaluate(roundTrip, [url, body]), body);
   });
+
+  test("MQTT.js gets back a message of many records", async (t) => {
+    const page = await openTab(t, "../node_modules/mqtt/dist/mqtt.min.js");
+    const roundTrip = async ([url, text]) => {
+      const client = await globalThis.mqtt.connectAsync(url, { reconnectPeriod: 0 }, false);
+      const arrived = new Promise((resolve) => client.on("message", (_, it) => resolve(it)));
+      await client.subscribeAsync("secure/mqtt", { qos: 1 });
+      await client.publishAsync("secure/mqtt", text, { qos: 1 });
+      return (await arrived).toString();
+    };
+    const url = `wss://${broker.listeners["https/web-mqtt"]}/ws`;
+    assert.equal(await page.evaluate(roundTrip, [url, body]), body);
+  });
 });

@@ -144,7 +144,7 @@ impl Publisher {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn publish(
         &mut self,
         message: Message,
@@ -237,7 +237,7 @@ pub(crate) fn millis(seconds: u32) -> u64 {
     u64::from(seconds) * 1000
 }
 
-#[inline]
+#[inline(always)]
 fn envelope<'a>(
     topic: &'a [u8],
     qos: QoS,

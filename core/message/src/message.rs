@@ -305,7 +305,7 @@ impl MessageBuilder {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn start(envelope: &Envelope<'_>, body_capacity: usize) -> UniqueBytes {
     const TOO_LONG: &str = "adapters keep the envelope within its documented lengths";
     let exchange = envelope.exchange.as_bytes();

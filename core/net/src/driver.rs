@@ -27,6 +27,9 @@ const REPLY_BYTES: usize = 8 << 20;
 /// A busy connection lets others run after this many rounds.
 const ROUNDS_PER_TURN: usize = 2;
 
+/// An evicted connection is read this many more times at most.
+const LAST_READS: u8 = 32;
+
 /// How long a closing connection has to take the last bytes and hang up.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -85,6 +88,7 @@ struct Flags {
     cannot_write: bool,
     /// The client has been told of an alarm.
     is_blocked: bool,
+    reads_since_eviction: u8,
     has_timer: bool,
     has_hung_up: bool,
 }
@@ -136,7 +140,16 @@ impl<P: Protocol> Driver<P> {
             return Continue(false);
         }
         self.check_timers(context, timer)?;
-        let has_more_events = self.emit(context.waker())?;
+        let has_more_events = match self.emit(context.waker()) {
+            // What the client sent before it came back on another connection still counts.
+            Break(CloseReason::Evicted(_))
+                if may_read_more && self.flags.reads_since_eviction < LAST_READS =>
+            {
+                self.flags.reads_since_eviction += 1;
+                return Continue(true);
+            }
+            step => step?,
+        };
         if self.connection.is_closed {
             return Continue(false);
         }

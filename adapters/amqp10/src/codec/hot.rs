@@ -21,7 +21,7 @@ impl<'a> Transfer<'a> {
     /// What [`Self::put`] writes.
     pub(crate) const LEN: usize = 25;
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(fields: Items<'a>) -> Result<Self, Fault> {
         let mut fields = Fields(fields);
         let (handle, delivery_id) =
@@ -67,7 +67,7 @@ pub(crate) struct Disposition<'a> {
 }
 
 impl<'a> Disposition<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(fields: Items<'a>) -> Result<Self, Fault> {
         let mut fields = Fields(fields);
         let (is_receivers, first) = (fields.flag("role")?, fields.number("first")?);
@@ -116,7 +116,7 @@ pub(crate) struct LinkFlow {
 }
 
 impl Flow {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(fields: Items<'_>) -> Result<Self, Fault> {
         let mut fields = Fields(fields);
         let next_incoming_id = fields.optional_number("next-incoming-id")?;

@@ -61,7 +61,7 @@ descriptors! {
 }
 
 /// The code and fields of a described list.
-#[inline]
+#[inline(always)]
 pub(crate) fn composite(value: Value<'_>) -> Option<(u8, Items<'_>)> {
     let Value::Described(described) = value else { return None };
     let Value::List(fields) = described.value() else { return None };

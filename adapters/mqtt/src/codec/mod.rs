@@ -90,7 +90,7 @@ pub(crate) enum Packet<'a> {
 impl<'a> Packet<'a> {
     /// Takes a packet off the front of `input`, or nothing if it is incomplete. A PUBLISH is taken
     /// as soon as its payload begins.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(
         input: &mut &'a [u8],
         version: Version,

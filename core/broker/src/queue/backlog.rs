@@ -64,7 +64,7 @@ impl Backlog {
     }
 
     /// The next message for a consumer, unless there is none or it has to be loaded.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self, priorities: Priorities) -> Option<Entry> {
         let at = self.next_lane(priorities)?;
         let entry = self.lanes[at].pop()?;

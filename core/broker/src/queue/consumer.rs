@@ -134,11 +134,23 @@ impl Consumer {
             let credit = if self.mode == Credit::Unlimited { u32::MAX } else { self.credit };
             self.assigned.reserve_exact(likely_share.min(credit as usize).min(MAX_RESERVED));
         }
-        self.credit = self.credit.saturating_sub(1);
-        (self.unsent, self.unsettled) = (self.unsent + 1, self.unsettled + 1);
-        self.window_bytes -= entry.memory_bytes().cast_signed();
+        self.charge(1, entry.memory_bytes());
         self.assigned.push(entry);
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn has_room_for(&self, count: u64, bytes: usize) -> bool {
+        self.shared.is_none()
+            && bytes.cast_signed() <= self.window_bytes
+            && (self.mode == Credit::Unlimited || count <= self.credit.into())
+    }
+
+    #[inline]
+    pub(super) fn charge(&mut self, count: u32, bytes: usize) {
+        self.credit = self.credit.saturating_sub(count);
+        (self.unsent, self.unsettled) = (self.unsent + count, self.unsettled + count);
+        self.window_bytes -= bytes.cast_signed();
     }
 
     #[inline]

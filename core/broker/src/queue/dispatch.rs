@@ -10,6 +10,7 @@ use warren_store::Position;
 
 use super::consumer::{Consumer, SharedPrefetch};
 use super::entry::{Entry, Settlement};
+use super::lane::Lane;
 use crate::session::Notice;
 
 /// Names a consumer within its queue.
@@ -174,6 +175,21 @@ impl Dispatch {
                 self.has_drains = true;
             }
         }
+    }
+
+    /// Gives a whole lane to the only consumer whose turn it is, if that has room for it.
+    #[inline]
+    pub(super) fn deal_whole(&mut self, lane: &mut Lane) -> Option<Round> {
+        let key = *self.turns.front().filter(|_| self.turns.len() == 1)?;
+        let (consumer, count, bytes) =
+            (&mut self.consumers[key.0 as usize], lane.len, lane.memory_bytes);
+        consumer.assigned = consumer.has_room_for(count, bytes).then(|| lane.pop_all())??;
+        consumer.charge(count as u32, bytes);
+        if !consumer.has_room(self.may_overdraw) {
+            consumer.in_turn = false;
+            self.turns.clear();
+        }
+        Some(Round { count, last: Some(key), ..Round::default() })
     }
 
     /// Deals out what `next` gives, in turns.

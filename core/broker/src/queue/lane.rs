@@ -100,7 +100,7 @@ impl Lane {
     }
 
     /// The first message, unless there is none or it has to be loaded.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<Entry> {
         let paged = self.paged.first().unwrap_or(u64::MAX);
         let cached = self.cached.front().map_or(u64::MAX, |entry| entry.seq);
@@ -112,6 +112,17 @@ impl Lane {
         self.taken_below = self.taken_below.max(entry.seq + 1);
         self.count_out(&entry);
         Some(entry)
+    }
+
+    /// Takes all that waits at once, if it is all in the cache.
+    #[inline]
+    pub(super) fn pop_all(&mut self) -> Option<Vec<Entry>> {
+        if self.cached.len() as u64 != self.len {
+            return None;
+        }
+        (self.len, self.body_bytes, self.memory_bytes) = (0, 0, 0);
+        self.taken_below = self.next_seq;
+        Some(mem::take(&mut self.cached).into())
     }
 
     /// When the first message in memory was received.

@@ -188,11 +188,19 @@ impl Locked<'_> {
         if waiting == 0 || self.is_handing_over() {
             return;
         }
-        let State { settings, dispatch, extras, .. } = &mut *self.state;
+        let State { settings, backlog, dispatch, extras, .. } = &mut *self.state;
         dispatch.may_overdraw =
             settings.has_length_limit() || Timing::may_apply(settings, extras.as_deref());
-        let mut round =
-            self.with_live_entries(|dispatch, next| dispatch.deal(waiting, || next.take()));
+        // A plain queue has no reason to look at each message.
+        let is_plain =
+            extras.is_none() && settings.message_ttl_ms.is_none() && !settings.counts_returns;
+        let whole = match &mut backlog.lanes[..] {
+            [lane] if is_plain => dispatch.deal_whole(lane),
+            _ => None,
+        };
+        let mut round = whole.unwrap_or_else(|| {
+            self.with_live_entries(|dispatch, next| dispatch.deal(waiting, || next.take()))
+        });
         self.state.leased += round.count;
         if let Some(entry) = round.leftover.take() {
             self.put_back(entry.into());
@@ -304,7 +312,7 @@ struct LiveEntries<'a> {
 }
 
 impl LiveEntries<'_> {
-    #[inline]
+    #[inline(always)]
     fn take(&mut self) -> Option<Entry> {
         loop {
             let mut entry = self.backlog.pop(self.settings.priorities)?;

@@ -39,7 +39,7 @@ pub enum Value<'a> {
 
 impl<'a> Value<'a> {
     /// Takes one value off the front.
-    #[inline]
+    #[inline(always)]
     pub fn read(reader: &mut Reader<'a>) -> Result<Self, Invalid> {
         let code = reader.u8()?;
         Self::read_as(code, reader)
@@ -145,7 +145,7 @@ impl<'a> Described<'a> {
         Value::read(&mut Reader(self.value)).unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(reader: &mut Reader<'a>) -> Result<Self, Invalid> {
         Ok(Self { descriptor: skip(reader)?, value: skip(reader)? })
     }
@@ -228,7 +228,7 @@ impl<'a> Iterator for Items<'a> {
 }
 
 /// Takes one value off the front, and returns it as it is encoded.
-#[inline]
+#[inline(always)]
 fn skip<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Invalid> {
     let (start, mut missing) = (reader.0, 1usize);
     while missing > 0 {

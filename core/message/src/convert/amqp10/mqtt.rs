@@ -19,10 +19,12 @@ const ENCODED_BODY_TYPE: &[u8] = b"message/vnd.rabbitmq.amqp";
 
 /// The part of any message's body that is its MQTT payload: all, but for the bytes that encode an
 /// AMQP 1.0 string or binary.
-#[inline]
+#[inline(always)]
 pub fn mqtt_payload(message: &Message) -> Range<usize> {
-    let body = message.body();
-    let Some(Value::String(plain) | Value::Binary(plain)) = plain_value(message) else {
+    let (body, is_amqp10) = (message.body(), message.format() == crate::Format::Amqp10);
+    let Some(Value::String(plain) | Value::Binary(plain)) =
+        is_amqp10.then(|| plain_value(message)).flatten()
+    else {
         return 0..body.len();
     };
     let start = plain.as_ptr().addr() - body.as_ptr().addr();

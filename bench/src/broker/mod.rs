@@ -33,6 +33,12 @@ pub struct Listeners {
     /// Its listener for STOMP over WebSocket
     #[arg(long, value_name = "ADDRESS", requires = "pid")]
     web_stomp: Option<SocketAddr>,
+    /// Its listener for MQTT over WebSocket
+    #[arg(long, value_name = "ADDRESS", requires = "pid")]
+    web_mqtt: Option<SocketAddr>,
+    /// Its listener for AMQP 1.0 over WebSocket; without one, TCP stands in
+    #[arg(long, value_name = "ADDRESS", requires = "pid")]
+    pub web_amqp: Option<SocketAddr>,
     /// Its listener for the stream protocol
     #[arg(long, value_name = "ADDRESS", requires = "pid")]
     stream: Option<SocketAddr>,
@@ -61,6 +67,10 @@ impl Listeners {
 
     pub fn stream(&self) -> Result<SocketAddr> {
         self.stream.context("no address for stream")
+    }
+
+    pub fn web_mqtt(&self) -> Result<SocketAddr> {
+        self.web_mqtt.context("no address for web-mqtt")
     }
 
     pub fn web_stomp(&self) -> Result<SocketAddr> {

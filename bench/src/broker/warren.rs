@@ -152,6 +152,8 @@ impl Server {
                 Some(("stream", address)) => listeners.stream = Some(address.parse()?),
                 Some(("stomp", address)) => listeners.stomp = Some(address.parse()?),
                 Some(("http/web-stomp", address)) => listeners.web_stomp = Some(address.parse()?),
+                Some(("http/web-mqtt", address)) => listeners.web_mqtt = Some(address.parse()?),
+                Some(("http/web-amqp", address)) => listeners.web_amqp = Some(address.parse()?),
                 _ => {}
             }
         }

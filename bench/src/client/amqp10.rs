@@ -1,7 +1,5 @@
 //! An AMQP 1.0 client with one session and one link. Nothing is sent settled.
 
-use std::net::SocketAddr;
-
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Client, Decoder, Encoded, GUEST, Link, Parsed, Tally, for_each_frame};
@@ -27,18 +25,18 @@ const WINDOW: u32 = 1 << 30;
 /// A consumer's credit, which it renews when half is used.
 const CREDIT: u32 = 1_000;
 
-/// Where a [`transfer`] has its delivery id, and the tag that repeats it.
-pub const NUMBERS_AT: &[usize] = &[16, 22];
+/// How far before its body a [`transfer`] has its delivery id, and the tag that repeats it.
+pub const NUMBERS_BEFORE_BODY: &[usize] = &[17, 11];
 
 /// Attaches a link that sends to `address`.
-pub fn publisher(broker: SocketAddr, address: &str) -> Result<Client> {
-    let link = attach(broker, FALSE, [list(SOURCE, &[]), list(TARGET, &[&text(address)])])?;
+pub fn publisher(link: Link, address: &str) -> Result<Client> {
+    let link = attach(link, FALSE, [list(SOURCE, &[]), list(TARGET, &[&text(address)])])?;
     Ok(Client { link, decoder: Box::<Amqp10Decoder>::default() })
 }
 
 /// Attaches a link that receives from `address`, and accepts each message by itself.
-pub fn consumer(broker: SocketAddr, address: &str) -> Result<Client> {
-    let mut link = attach(broker, TRUE, [list(SOURCE, &[&text(address)]), list(TARGET, &[])])?;
+pub fn consumer(link: Link, address: &str) -> Result<Client> {
+    let mut link = attach(link, TRUE, [list(SOURCE, &[&text(address)]), list(TARGET, &[])])?;
     link.send(&credit(0))?;
     Ok(Client { link, decoder: Box::<Amqp10Decoder>::default() })
 }
@@ -46,12 +44,24 @@ pub fn consumer(broker: SocketAddr, address: &str) -> Result<Client> {
 /// A message of at most 255 bytes, yet to be numbered.
 pub fn transfer(body: &[u8]) -> Encoded {
     let performative = list(TRANSFER, &[ZERO, &uint(0), &sized(0xa0, &[0; 4]), ZERO, FALSE]);
-    let bytes = frame(0, &[&performative, DATA, &sized(0xa0, body)].concat());
+    let bytes = frame(0, &[performative, data_section(body)].concat());
     Encoded { body: bytes.len() - body.len()..bytes.len(), bytes }
 }
 
-fn attach(broker: SocketAddr, role: &[u8], [source, target]: [Vec<u8>; 2]) -> Result<Link> {
-    let mut link = Link::tcp(broker)?;
+pub(super) fn data_section(body: &[u8]) -> Vec<u8> {
+    [DATA, &sized(0xa0, body)].concat()
+}
+
+/// What a message's first data section holds.
+#[inline]
+pub(super) fn body_of(mut sections: &[u8]) -> Result<&[u8]> {
+    while sections.split_off(..3).context("a message has no data")? != DATA {
+        take(&mut sections)?;
+    }
+    take(&mut sections)
+}
+
+fn attach(mut link: Link, role: &[u8], [source, target]: [Vec<u8>; 2]) -> Result<Link> {
     let login = sized(0xa0, format!("\0{GUEST}\0{GUEST}").as_bytes());
     let init = frame(1, &list(SASL_INIT, &[&sized(0xa3, b"PLAIN"), &login]));
     call(&mut link, b"AMQP\x03\x01\0\0", &[init], SASL_OUTCOME)?;
@@ -147,10 +157,7 @@ impl Decoder for Amqp10Decoder {
             let fields = &mut &take(&mut sections)?[if kind == 0xd0 { 4 } else { 1 }..];
             match code {
                 TRANSFER => {
-                    while sections.split_off(..3).context("a message has no data")? != DATA {
-                        take(&mut sections)?;
-                    }
-                    tally.deliveries.check(take(&mut sections)?)?;
+                    tally.deliveries.check(body_of(sections)?)?;
                     take(fields)?;
                     accept[16..20].copy_from_slice(&number(take(fields)?).to_be_bytes());
                     replies.extend_from_slice(&accept);

@@ -8,6 +8,7 @@ pub mod amqp;
 pub mod amqp10;
 mod link;
 pub mod mqtt;
+pub mod mqtt5;
 pub mod stomp;
 pub mod stream;
 mod tls;

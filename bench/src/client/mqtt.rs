@@ -8,7 +8,7 @@ use mqttbytes::v4::{self, ConnectReturnCode, Packet, SubscribeReasonCode};
 
 use super::{Client, Decoder, Encoded, GUEST, Link, Parsed, Tally, for_each_frame};
 
-const PUBLISH_QOS_0: u8 = 0x30;
+pub(super) const PUBLISH_QOS_0: u8 = 0x30;
 const PUBLISH_QOS_1: u8 = 0x32;
 const PUBACK: u8 = 0x40;
 
@@ -124,7 +124,9 @@ pub fn publish(topic: &str, qos: QoS, packet_id: u16, body: &[u8]) -> Encoded {
     Encoded { body: bytes.len() - body.len()..bytes.len(), bytes }
 }
 
-fn encode(write: impl FnOnce(&mut BytesMut) -> Result<usize, mqttbytes::Error>) -> Vec<u8> {
+pub(super) fn encode(
+    write: impl FnOnce(&mut BytesMut) -> Result<usize, mqttbytes::Error>,
+) -> Vec<u8> {
     let mut bytes = BytesMut::new();
     write(&mut bytes).expect("the generator's own packets are valid");
     bytes.into()
@@ -132,7 +134,7 @@ fn encode(write: impl FnOnce(&mut BytesMut) -> Result<usize, mqttbytes::Error>) 
 
 /// A packet's first byte, and what follows its length.
 #[inline]
-fn parse_packet(input: &[u8]) -> Result<Parsed<(u8, &[u8])>> {
+pub(super) fn parse_packet(input: &[u8]) -> Result<Parsed<(u8, &[u8])>> {
     const MAX_LENGTH_BYTES: usize = 4;
     let Some((&kind, rest)) = input.split_first() else { return Ok(None) };
     let mut length = 0;

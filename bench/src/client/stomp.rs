@@ -30,11 +30,18 @@ impl Connection {
         self.call(&head, b"RECEIPT")
     }
 
+    /// A consumer that acknowledges the last message of each read, and with it all before.
+    pub fn into_acking_consumer(self, destination: &str, prefetch: u16) -> Result<Client> {
+        let terms = format!("ack:client\nprefetch-count:{prefetch}");
+        let head = format!("SUBSCRIBE\nid:0\ndestination:{destination}\n{terms}\nreceipt:0");
+        Ok(Client { link: self.call(&head, b"RECEIPT")?.link, decoder: Box::new(AckingDecoder) })
+    }
+
     pub fn into_client(self) -> Client {
         Client { link: self.link, decoder: Box::new(StompDecoder) }
     }
 
-    fn log_in(link: Link) -> Result<Self> {
+    pub fn log_in(link: Link) -> Result<Self> {
         let head = format!("CONNECT\naccept-version:1.2\nhost:/\nlogin:{GUEST}\npasscode:{GUEST}");
         Self { link }.call(&head, b"CONNECTED")
     }
@@ -113,6 +120,24 @@ impl Decoder for StompDecoder {
         for_each_frame(input, Frame::parse, |frame| {
             tally.deliveries.check(frame.body_of(b"MESSAGE")?)
         })
+    }
+}
+
+struct AckingDecoder;
+
+impl Decoder for AckingDecoder {
+    fn decode(&mut self, input: &[u8], tally: &mut Tally, replies: &mut Vec<u8>) -> Result<usize> {
+        let mut last_head = None;
+        let used = for_each_frame(input, Frame::parse, |frame| {
+            last_head = Some(frame.head);
+            tally.deliveries.check(frame.body_of(b"MESSAGE")?)
+        })?;
+        if let Some(head) = last_head {
+            let id = str::from_utf8(head)?.lines().find_map(|line| line.strip_prefix("ack:"));
+            let head = format!("ACK\nid:{}", id.context("a STOMP message has no ack header")?);
+            replies.extend(encode(&head, &[]).bytes);
+        }
+        Ok(used)
     }
 }
 

@@ -1,10 +1,8 @@
 //! A client of RabbitMQ's stream protocol.
 
-use std::net::SocketAddr;
-
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Client, Decoder, Encoded, GUEST, Link, Parsed, Tally, for_each_frame};
+use super::{Client, Decoder, Encoded, GUEST, Link, Parsed, Tally, amqp10, for_each_frame};
 
 const DECLARE_PUBLISHER: u16 = 0x01;
 const PUBLISH: u16 = 0x02;
@@ -33,8 +31,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(address: SocketAddr) -> Result<Self> {
-        let mut connection = Self { link: Link::tcp(address)? };
+    pub fn open(link: Link) -> Result<Self> {
+        let mut connection = Self { link };
         connection.call(PEER_PROPERTIES, &[EMPTY_LIST])?;
         connection.call(SASL_HANDSHAKE, &[])?;
         let login = format!("\0{GUEST}\0{GUEST}");
@@ -48,12 +46,18 @@ impl Connection {
 
     pub fn into_publisher(mut self, stream: &str) -> Result<Client> {
         self.call(DECLARE_PUBLISHER, &[ID, &text(""), &text(stream)])?;
-        Ok(Client { link: self.link, decoder: Box::new(StreamDecoder) })
+        Ok(Client { link: self.link, decoder: Box::<StreamDecoder>::default() })
     }
 
     pub fn into_consumer(mut self, stream: &str) -> Result<Client> {
         self.subscribe(stream, 0)?;
-        Ok(Client { link: self.link, decoder: Box::new(StreamDecoder) })
+        Ok(Client { link: self.link, decoder: Box::<StreamDecoder>::default() })
+    }
+
+    /// A consumer of records that are AMQP 1.0 messages, as those of other protocols are.
+    pub fn into_amqp10_consumer(self, stream: &str) -> Result<Client> {
+        let decoder = Box::new(StreamDecoder { is_amqp10: true });
+        Ok(Client { decoder, ..self.into_consumer(stream)? })
     }
 
     /// Waits for the chunk that holds `offset`.
@@ -103,6 +107,12 @@ pub fn publish(place: usize, count: usize, body: &[u8]) -> Encoded {
     Encoded { body: bytes.len() - body.len()..bytes.len(), bytes }
 }
 
+/// Like [`publish`], in the form that other protocols can read.
+pub fn publish_as_amqp10(place: usize, count: usize, body: &[u8]) -> Encoded {
+    let Encoded { bytes, .. } = publish(place, count, &amqp10::data_section(body));
+    Encoded { body: bytes.len() - body.len()..bytes.len(), bytes }
+}
+
 fn frame(key: u16, fields: &[&[u8]]) -> Vec<u8> {
     let (fields, version) = (fields.concat(), [0, 1]);
     [&(fields.len() as u32 + 4).to_be_bytes()[..], &key.to_be_bytes(), &version, &fields].concat()
@@ -127,7 +137,10 @@ fn parse(input: &[u8]) -> Result<Parsed<(u16, &[u8])>> {
     Ok(Some(((u16::from_be_bytes([*high, *low]), fields), input.len() - rest.len())))
 }
 
-struct StreamDecoder;
+#[derive(Default)]
+struct StreamDecoder {
+    is_amqp10: bool,
+}
 
 impl Decoder for StreamDecoder {
     fn decode(&mut self, input: &[u8], tally: &mut Tally, replies: &mut Vec<u8>) -> Result<usize> {
@@ -137,7 +150,8 @@ impl Decoder for StreamDecoder {
                 (DELIVER, [_, chunk @ ..]) => {
                     let mut records = chunk.get(CHUNK_HEADER_SIZE..).context("a chunk is cut")?;
                     while let Some((record, rest)) = sized(records) {
-                        tally.deliveries.check(record)?;
+                        let body = if self.is_amqp10 { amqp10::body_of(record)? } else { record };
+                        tally.deliveries.check(body)?;
                         records = rest;
                     }
                     replies.extend(frame(CREDIT, &[ID, &1u16.to_be_bytes()]));

@@ -103,10 +103,10 @@ impl Flow {
         Ok(())
     }
 
-    /// Has the only publisher number its messages at these offsets, and keep within its credit.
-    pub fn number_and_await_credit(&mut self, numbers_at: &'static [usize]) {
+    /// Has the only publisher number its messages this far before each body, and await credit.
+    pub fn number_and_await_credit(&mut self, distances: &'static [usize]) {
         let [publisher] = &mut self.publishers[..] else { panic!("credit is for one publisher") };
-        (publisher.script.numbers_at, self.creditor) = (numbers_at, Some(publisher.peer));
+        (publisher.script.numbers_before_body, self.creditor) = (distances, Some(publisher.peer));
     }
 
     /// Adds a consumer, which is owed every message since the flow began.

@@ -14,8 +14,8 @@ pub struct Script {
     next_lane: usize,
     sequence: u64,
     unsent: Range<usize>,
-    /// Where each message repeats the low 32 bits of its sequence number.
-    pub numbers_at: &'static [usize],
+    /// How far before its body each message repeats the low 32 bits of its sequence number.
+    pub numbers_before_body: &'static [usize],
 }
 
 /// Where one message lies in the ring.
@@ -23,6 +23,8 @@ struct Slot {
     span: Range<usize>,
     stamp: Blank,
     seal: Blank,
+    /// The number that it holds now.
+    number: u32,
 }
 
 /// A word that was zero when its message was encoded.
@@ -53,6 +55,7 @@ impl Script {
                 span: start..bytes.len(),
                 stamp: Blank::new(&bytes, start + message.body.start),
                 seal: Blank::new(&bytes, start + message.body.end - WORD),
+                number: 0,
             });
         }
         assert!(slots.len().is_multiple_of(lanes.len()), "a slot must keep its lane on every lap");
@@ -65,7 +68,7 @@ impl Script {
             next_lane,
             sequence: 0,
             unsent: 0..0,
-            numbers_at: &[],
+            numbers_before_body: &[],
         }
     }
 
@@ -73,13 +76,17 @@ impl Script {
     pub fn stamp_batch(&mut self, count: usize) -> usize {
         debug_assert!(self.unsent.is_empty());
         let end = self.slots.len().min(self.next_slot + count);
-        let batch = &self.slots[self.next_slot..end];
-        for slot in batch {
+        let batch = &mut self.slots[self.next_slot..end];
+        for slot in &mut *batch {
             let stamp = Stamp::new(self.next_lane, self.sequence);
             slot.stamp.fill(&mut self.bytes, stamp.word());
             slot.seal.fill(&mut self.bytes, stamp.seal());
-            for at in self.numbers_at.iter().map(|at| slot.span.start + at) {
-                self.bytes[at..at + 4].copy_from_slice(&(self.sequence as u32).to_be_bytes());
+            // Flipping the bits that differ leaves a WebSocket's mask in place.
+            let number = self.sequence as u32;
+            let change = (std::mem::replace(&mut slot.number, number) ^ number).to_be_bytes();
+            for distance in self.numbers_before_body {
+                let bytes = self.bytes[slot.stamp.at - distance..].iter_mut();
+                bytes.zip(change).for_each(|(byte, change)| *byte ^= change);
             }
             self.next_lane += 1;
             if self.next_lane == self.lanes.end {
@@ -88,8 +95,9 @@ impl Script {
             }
         }
         self.unsent = batch[0].span.start..batch[batch.len() - 1].span.end;
+        let stamped = batch.len();
         self.next_slot = end % self.slots.len();
-        batch.len()
+        stamped
     }
 
     /// What is left of the last batch.

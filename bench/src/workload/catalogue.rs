@@ -1,7 +1,8 @@
 //! Every workload, with its target.
 
 use super::{
-    Row, Target, Workload, amqp, amqp10, features, fleet, footprint, mqtt, routing, stomp, stream,
+    Row, Target, Workload, amqp, amqp10, features, fleet, footprint, matrix, mqtt, routing, stomp,
+    stream,
 };
 use crate::measure::Figure;
 
@@ -198,6 +199,15 @@ pub const WORKLOADS: &[Workload] = &[
         rows: &[times("0-9-1, 1 MiB transient", UNTUNED)],
         run: amqp::bodies_of_1_mib,
     },
+    matrix::workload!("matrix-amqp", "0-9-1", Amqp),
+    matrix::workload!("matrix-amqp10", "AMQP 1.0", Amqp10),
+    matrix::workload!("matrix-web-amqp", "Web AMQP", WebAmqp),
+    matrix::workload!("matrix-stomp", "STOMP", Stomp),
+    matrix::workload!("matrix-web-stomp", "Web STOMP", WebStomp),
+    matrix::workload!("matrix-stream", "Stream", Stream),
+    matrix::workload!("matrix-mqtt", "MQTT 3.1.1", Mqtt),
+    matrix::workload!("matrix-mqtt5", "MQTT 5", Mqtt5),
+    matrix::workload!("matrix-web-mqtt", "Web MQTT", WebMqtt),
     Workload {
         name: "transient-tls",
         rows: &[times("0-9-1 over TLS, 16 B transient, 1 to 1", UNTUNED)],

@@ -6,6 +6,7 @@ mod catalogue;
 mod features;
 mod fleet;
 mod footprint;
+mod matrix;
 mod mqtt;
 mod routing;
 mod stomp;

@@ -5,6 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::{Readings, Trial};
+use crate::client::Link;
 use crate::client::amqp::Argument;
 use crate::client::stream::{Connection, publish};
 use crate::flow::{Cycle, Flow, Load};
@@ -40,5 +41,5 @@ pub fn one_to_one(trial: &mut Trial) -> Readings {
 }
 
 fn connect(trial: &Trial) -> Result<Connection> {
-    Connection::open(trial.node().listeners.stream()?)
+    Connection::open(Link::tcp(trial.node().listeners.stream()?)?)
 }

@@ -32,6 +32,8 @@ def bystanders(broker, channel, mqtt, name):
 
 @pytest.mark.parametrize("listener", Addresses._fields)
 def test_noise_in_place_of_a_handshake_is_hung_up_on(broker, listener):
+    if not getattr(broker, listener):
+        pytest.skip("the broker has no such listener")
     with dial(getattr(broker, listener)) as sock:
         sock.sendall(b"\x00\x01" + random.Random(1).randbytes(200) + b"\r\n\r\n\x00")
         read_until_closed(sock)

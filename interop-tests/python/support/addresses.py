@@ -13,6 +13,8 @@ class Addresses(NamedTuple):
     web_stomp: Address | None
     web_mqtt: Address | None
     stream: Address | None
+    # Only warren has it.
+    web_amqp: Address | None = None
 
 
 def parse_address(text):
@@ -22,7 +24,8 @@ def parse_address(text):
 
 def from_environment():
     """The broker named by INTEROP_AMQP and its sisters, or None to start warren."""
-    names = [f"INTEROP_{field.upper()}" for field in Addresses._fields]
+    fields = [field for field in Addresses._fields if field not in Addresses._field_defaults]
+    names = [f"INTEROP_{field.upper()}" for field in fields]
     missing = [name for name in names if not os.environ.get(name)]
     if missing == names:
         return None

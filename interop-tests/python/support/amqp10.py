@@ -16,9 +16,9 @@ SASL_INIT, SASL_OUTCOME = 0x41, 0x44
 
 
 @contextmanager
-def connect(broker, user="guest", password="guest", **options):
+def connect(broker, user="guest", password="guest", scheme="amqp", **options):
     connection = BlockingConnection(
-        "{}:{}".format(*broker.amqp),
+        "{}://{}:{}".format(scheme, *broker.amqp),
         timeout=PATIENCE_SECONDS,
         user=user,
         password=password,

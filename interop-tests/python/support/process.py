@@ -99,7 +99,7 @@ class Warren:
     @property
     def addresses(self):
         names = ("amqp", "mqtt", "stomp", "http/web-stomp", "http/web-mqtt", "stream")
-        return Addresses(*(self.listeners.get(name) for name in names))
+        return Addresses(*map(self.listeners.get, (*names, "http/web-amqp")))
 
     def _boot(self):
         with self.log_file.open("ab") as log:

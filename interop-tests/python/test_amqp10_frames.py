@@ -138,3 +138,19 @@ def test_a_transacted_session_of_qpid_jms_rolls_back_and_commits(raw, channel, n
 def test_a_queue_browser_is_refused_rather_than_allowed_to_consume(raw, new):
     assert raw.attach_receiver(0, f"/queues/{new.queue()}", *[None] * 5, symbol("copy"))[5] is None
     assert condition(raw.expect(a10.DETACH)[2]) == "amqp:not-implemented"
+
+
+def test_a_commit_fails_whole_if_one_of_its_queues_is_gone(raw, channel, new):
+    kept, gone = new.queue(), new.queue()
+    raw.attach_sender(0, composite(a10.COORDINATOR))
+    raw.attach_sender(1, composite(a10.TARGET, f"/queues/{kept}"))
+    raw.attach_sender(2, composite(a10.TARGET, f"/queues/{gone}"))
+    transaction = bytes(raw.send(0, Message(body=composite(a10.DECLARE)).encode()).value[0])
+    enlisted = composite(a10.TRANSACTIONAL, transaction)
+    raw.send(1, data(b"a").encode(), enlisted)
+    channel.queue_delete(gone)
+    raw.send(2, data(b"b").encode(), enlisted)
+    raw.expect(a10.DETACH)
+    discharge = Message(body=composite(a10.DISCHARGE, transaction, False)).encode()
+    assert raw.send(0, discharge).descriptor == a10.REJECTED
+    assert amqp.depth(channel, kept) == 0

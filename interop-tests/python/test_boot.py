@@ -38,7 +38,7 @@ def test_with_no_config_it_takes_rabbitmqs_ports_and_opens_only_amqp(warren, iso
     warren.arguments = ["--data-dir", warren.data_dir]
     amqp_address, *others = warren.start().addresses
     assert amqp_address in [("::", 5672), ("0.0.0.0", 5672)]
-    assert [port for _, port in others] == [1883, 61613, 15674, 15675, 5552]
+    assert [port for _, port in others] == [1883, 61613, 15674, 15675, 5552, 15678]
     assert {host for host, _ in others} <= {"127.0.0.1", "::1"}
     warren.ctl("status")
 

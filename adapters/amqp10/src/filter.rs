@@ -13,6 +13,9 @@ const SOURCE_FIELD: usize = 5;
 const PROPERTIES_FIELD: usize = 13;
 const FILTER_FIELD: usize = 7;
 
+/// One of each kind.
+const MAX_EXPRESSIONS: usize = 3;
+
 /// The descriptors of filters, each with the argument that takes its value.
 const ARGUMENTS: [(&str, &str); 3] = [
     ("rabbitmq:stream-offset-spec", "x-stream-offset"),
@@ -43,6 +46,11 @@ pub(crate) fn read(
         if let Some((_, argument)) = ARGUMENTS.iter().find(|it| Some(it.0) == descriptor.as_str()) {
             with_field(value, |field| arguments.push(argument, field));
         } else if let Some(filter) = is_stream.then(|| expression(descriptor, value)).flatten() {
+            if filters.len() == MAX_EXPRESSIONS {
+                let text =
+                    format_args!("a link takes at most {MAX_EXPRESSIONS} filter expressions");
+                return Err(INVALID_FIELD.because(text));
+            }
             filters.push(filter.map_err(|error| INVALID_FIELD.because(error))?);
         } else {
             continue;

@@ -28,7 +28,9 @@ impl Client {
         let id = session.link(transfer.handle)?;
         let fail = |fault| Failure::Link(id, fault);
         let role = &mut self.links[id.into()].role;
-        if matches!(role, Role::Inbound(Inbound { node: Node::Route(_) | Node::Relay, .. }))
+        // An unfinished request takes memory as a message does.
+        if (transfer.more
+            || matches!(role, Role::Inbound(Inbound { node: Node::Route(_) | Node::Relay, .. })))
             && core(connection).must_wait_to_publish()
         {
             return Ok(Next::Wait);
@@ -50,7 +52,9 @@ impl Client {
                     let flow = inbound.renew_credit(transfer.handle);
                     session.put_flow(Some(flow), &mut connection.output);
                 }
-                let id = session.widen(first_id(transfer).map_err(fail)?);
+                let number = transfer.transaction.and_then(|id| transactions::number(id).ok());
+                let id = first_id(transfer).inspect_err(|_| self.transactions.doom(number));
+                let id = session.widen(id.map_err(fail)?);
                 (Arrival { id, settled: false, transaction: None }, Vec::new())
             }
         };
@@ -207,6 +211,7 @@ fn publish(
         (Ok(true), _) if arrival.transaction.is_none() => return Ok(()),
         (Ok(true), _) => Outcome::Accepted,
         (Ok(false), Node::Route(route)) if route.is_to_queue() => {
+            transactions.doom(arrival.transaction);
             arrival.answer(channel, connection, |state| Outcome::Released.put(state));
             return Err(DELETED.because("the queue was deleted"));
         }

@@ -57,5 +57,6 @@ def make_app(url, queue, queue_type, backend):
 
 
 if __name__ == "__main__":
-    options = ["--concurrency=2", "--loglevel=INFO"]
+    # Two processes would tear the result file of a task that is redelivered.
+    options = ["--concurrency=1", "--loglevel=INFO"]
     make_app(*sys.argv[1:]).worker_main(["worker", *options])

@@ -4,17 +4,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Poll, Waker, ready};
+use std::time::{Duration, Instant};
 
 use warren_message::{Message, wire};
 
 use super::record::{self, Origin};
-use super::unpack::unpack;
+use super::unpack::{holds_records, unpack};
 use super::{Chunk, Ended, Entry, Filter, Reader, Selection, Start, Stream};
 use crate::queue::{Admission, DeleteIf, Queue, Remnants, Settings};
 use crate::{ConsumerSpec, Credit, ErrorKind, QueueKind, QueueSpec, Result};
 
 /// How much of the log one turn looks at, counting this much for each record besides its bytes.
 const TURN_BYTES: usize = 256 << 10;
+const FILTERED_TURN: Duration = Duration::from_millis(2);
 const RECORD_BYTES: usize = 128;
 
 /// Feeds are not in the metadata, so they count their incarnations far from those that are.
@@ -113,7 +115,9 @@ impl Feed {
     /// Ready if there may be more.
     fn take_turn(&mut self, messages: &mut Vec<Message>, waker: &Waker) -> Poll<Result<(), Ended>> {
         let (stream, now_ms, mut bytes) = (&*self.queue.spec.name, self.stream.now_ms(), 0);
-        while bytes < TURN_BYTES {
+        // What a filter costs does not follow from the size of the records.
+        let began = (!self.selection.filters.is_empty()).then(Instant::now);
+        while bytes < TURN_BYTES && began.is_none_or(|began| began.elapsed() < FILTERED_TURN) {
             let mut visit = |offset, record: &[u8]| {
                 let origin = Origin { stream, offset, now_ms };
                 messages.extend(record::to_message(record, &origin, &self.selection));
@@ -149,11 +153,9 @@ impl Records {
             && offset < *end
         {
             let mut rest = wire::Reader(&batch[*used..]);
-            // What does not fit the batch's own framing is delivered as one last record.
-            let record = { rest }.long_bytes().and_then(|_| rest.long_bytes());
-            self.offset = if record.is_ok() { offset + 1 } else { *end };
-            *used = batch.len() - rest.0.len();
-            return visit(record.unwrap_or(rest.0));
+            let record = rest.long_bytes().unwrap_or_default();
+            (self.offset, *used) = (offset + 1, batch.len() - rest.0.len());
+            return visit(record);
         }
         self.batch = Default::default();
         let Some((chunk, used)) = &mut self.chunk else {
@@ -171,6 +173,7 @@ impl Records {
         if let Entry::Batch { compression, unpacked_len, packed, .. } = entry
             && end > from_offset
             && let Some(batch) = unpack(compression, packed, unpacked_len)
+            && holds_records(&batch, end - offset)
         {
             self.batch = (batch, 0, end);
             return Poll::Ready(Ok(self.batch.0.len()));

@@ -26,7 +26,7 @@ fn a_vhost_past_the_limit_is_refused_and_the_others_can_still_be_changed() {
 
 #[test]
 fn an_exchange_past_the_limit_is_refused_until_another_is_deleted() {
-    let built_in = 7;
+    let built_in = 8;
     let mut node = Node::start(|config| config.limits.exchanges = Some(built_in + 1));
     let declare = |node: &mut Node, name: &str| {
         let spec = ExchangeSpec { name: name.into(), kind: "direct".into(), ..Default::default() };

@@ -26,7 +26,8 @@ fn a_vhost_past_the_limit_is_refused_and_the_others_can_still_be_changed() {
 
 #[test]
 fn an_exchange_past_the_limit_is_refused_until_another_is_deleted() {
-    let built_in = 8;
+    // Those of every vhost, and the log and event exchanges.
+    let built_in = 7 + 2;
     let mut node = Node::start(|config| config.limits.exchanges = Some(built_in + 1));
     let declare = |node: &mut Node, name: &str| {
         let spec = ExchangeSpec { name: name.into(), kind: "direct".into(), ..Default::default() };

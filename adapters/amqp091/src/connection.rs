@@ -295,10 +295,15 @@ impl Client {
     }
 
     fn close_connection(&mut self, fault: &Fault, cause: MethodId, connection: &mut Connection) {
-        (self.phase, self.channels, connection.session) =
-            (Phase::CloseOk, Channels::default(), None);
         Reply::ConnectionClose { code: fault.code().0, text: fault.text(), cause }
             .put(&mut connection.output, 0);
+        self.stop_serving(connection);
+    }
+
+    /// Ends the session, and gives the client a while to finish.
+    pub(crate) fn stop_serving(&mut self, connection: &mut Connection) {
+        (self.phase, self.channels, connection.session) =
+            (Phase::CloseOk, Channels::default(), None);
         connection.close_within(CLOSE_TIMEOUT);
     }
 }

@@ -133,7 +133,9 @@ impl Client {
             }
             (Method::ConnectionClose, _) => {
                 Reply::ConnectionCloseOk.put(&mut connection.output, 0);
-                connection.close();
+                // The client hangs up first, or it may report our end of file as a fault.
+                let is_mutual = matches!(self.phase, Phase::CloseOk);
+                if is_mutual { connection.close() } else { self.stop_serving(connection) }
             }
             _ => return Err(COMMAND_INVALID.because("unexpected method on channel 0")),
         }
